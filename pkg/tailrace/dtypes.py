@@ -1,0 +1,62 @@
+"""TensorFlow's element types: their names, their numbers in files, and the NumPy dtypes that hold them."""
+
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tailrace.errors import InvalidArgumentError, TailraceError
+
+Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+DType: TypeAlias = "np.dtype[Any]"
+# None stands for an unknown dimension, or in place of the tuple for an unknown rank.
+PartialShape: TypeAlias = "tuple[int | None, ...] | None"
+
+NAMES = {
+    1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 7: "string", 8: "complex64",
+    9: "int64", 10: "bool", 11: "qint8", 12: "quint8", 13: "qint32", 14: "bfloat16", 15: "qint16", 16: "quint16",
+    17: "uint16", 18: "complex128", 19: "float16", 20: "resource", 21: "variant", 22: "uint32", 23: "uint64",
+}  # fmt: skip
+CODES = {name: code for code, name in NAMES.items()}
+
+STRING = np.dtype(object)
+RESOURCE = np.dtype([("resource", np.int64)])
+VARIANT = np.dtype([("variant", object)])
+_SPECIAL = {"string": STRING, "resource": RESOURCE, "variant": VARIANT}
+
+
+class TensorSpec(NamedTuple):
+    """The dtype and shape of a tensor. Strings have NumPy's object dtype."""
+
+    dtype: DType
+    shape: PartialShape
+
+    def __str__(self) -> str:
+        dims = "..." if self.shape is None else ", ".join("?" if size is None else str(size) for size in self.shape)
+        return f"{dtype_name(self.dtype)}[{dims}]"
+
+
+@cache
+def numpy_dtype(name: str) -> DType:
+    """The dtype that holds the named type. A quantised type is held as its integers."""
+    if name not in CODES:
+        raise InvalidArgumentError(f"the dtype {name!r} is not supported")
+    if name == "bfloat16":
+        try:
+            import ml_dtypes
+        except ImportError as error:
+            raise TailraceError("bfloat16 needs the package ml-dtypes: install tailrace's extra 'bfloat16'") from error
+        return np.dtype(ml_dtypes.bfloat16)
+    return _SPECIAL[name] if name in _SPECIAL else np.dtype(name.removeprefix("q"))
+
+
+@cache
+def dtype_name(dtype: DType) -> str:
+    return next((name for name, special in _SPECIAL.items() if dtype == special), dtype.name)
+
+
+def dtype_code(name: str) -> int:
+    """The number by which native kernels know the named type."""
+    if name not in CODES:
+        raise InvalidArgumentError(f"the dtype {name!r} is not supported")
+    return CODES[name.removeprefix("q")]

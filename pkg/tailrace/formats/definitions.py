@@ -1,0 +1,101 @@
+"""What every reader gives: a model as its file states it, in plain Python values.
+
+An attr is a bool, an int, a float, a str, a FunctionName, a shape, a tensor, or a list of these.
+
+- Bytes are a str, decoded as UTF-8 with "surrogateescape", so `attr_bytes` gives them back exactly.
+- A type is its name in `dtypes.NAMES`; a reference type has its base type's name.
+- A shape is a `PartialShape`.
+- A tensor is a read-only array, or a StoredTensor.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tailrace.dtypes import Array, TensorSpec
+
+
+class FunctionName(str):
+    """An attr that names a function of the graph's library."""
+
+    __slots__ = ()
+
+
+class StoredTensor(NamedTuple):
+    """A tensor kept as compactly as the file had it. Each `read` may make a new read-only array."""
+
+    spec: TensorSpec
+    read: Callable[[], Array]
+
+
+class Ref(NamedTuple):
+    """An output of a node, or a function's parameter.
+
+    Inside a function, `port` names one of the op's outputs and `position` counts within that one.
+    """
+
+    node: str
+    position: int = 0
+    port: str | None = None
+
+
+class NodeDef(NamedTuple):
+    name: str
+    op: str
+    inputs: tuple[Ref, ...]
+    controls: tuple[str, ...]
+    attrs: Mapping[str, Any]
+
+
+class FunctionDef(NamedTuple):
+    name: str
+    parameters: tuple[str, ...]
+    nodes: Mapping[str, NodeDef]
+    results: tuple[Ref, ...]
+    result_ports: tuple[str, ...]  # the results' names, by which a caller that uses the function as an op knows them
+    control_results: tuple[str, ...]  # nodes that run whether or not a result needs them
+
+
+class GraphDef(NamedTuple):
+    """The mappings may convert an entry when it is first asked for: most of a file's functions never are."""
+
+    nodes: Mapping[str, NodeDef]
+    functions: Mapping[str, FunctionDef]
+    op_outputs: Mapping[str, str]  # of ops that the file itself describes, in the notation of `ops.table.op`
+
+
+class Port(NamedTuple):
+    """An input or an output of a signature. Without a `spec`, the graph is asked."""
+
+    tensor: str  # "node" or "node:1"
+    spec: TensorSpec | None = None
+
+
+class SignatureDef(NamedTuple):
+    inputs: Mapping[str, Port]
+    outputs: Mapping[str, Port]
+
+
+class StartupRun(NamedTuple):
+    """Nodes that run once, at load, for their effects."""
+
+    targets: tuple[str, ...]
+    feeds: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class ModelDef:
+    origin: str  # names the model in messages
+    graph: GraphDef
+    signatures: Mapping[str, SignatureDef]  # a format without named signatures has one, "serving_default"
+    metadata: dict[str, Any]
+    weights: Mapping[str, Array | StoredTensor]
+    startup: Sequence[StartupRun] = field(default=())
+
+
+def attr_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def read_tensor(tensor: Array | StoredTensor) -> Array:
+    return tensor.read() if isinstance(tensor, StoredTensor) else tensor

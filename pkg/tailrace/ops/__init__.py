@@ -1,0 +1,1 @@
+"""The built-in ops, one module a family. `table` says how one is defined."""

@@ -1,0 +1,161 @@
+"""The table of built-in ops, and the two decorators that define one.
+
+    @op("Cumsum")
+    def cumsum(x, axis, *, exclusive=False, reverse=False): ...    # NumPy: inputs, then attrs with their defaults
+
+    @native_op("Squeeze", inputs=1)
+    def squeeze(*, squeeze_dims=()): return Squeeze(squeeze_dims)  # attrs in, a native Kernel out
+
+An op may have both, with `@op(..., kernel=factory)`: the function then serves the dtypes that the kernel declines.
+A factory's parameters are attrs too, and it may return None to leave a node to the function.
+
+A function gets read-only arrays and returns an array, or a tuple or list of them for any other number of outputs
+than one. It raises InvalidArgumentError for what TensorFlow refuses; the executor adds the node's name.
+
+Two parameter names are not attrs: `node_name`, and `environment`, the model's Environment.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar
+
+from tailrace.errors import ModelFormatError
+
+# Imported in this order until an op is found, so a model pays only for the families that it needs.
+FAMILIES = (
+    "basic",
+    "shape",
+    "arithmetic",
+    "convolution",
+    "movement",
+    "pooling",
+    "reduction",
+    "resize",
+    "indexing",
+)
+
+SUPPLIED = ("node_name", "environment")
+_REQUIRED = object()
+_definitions: dict[str, "OpDef"] = {}
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Output(NamedTuple):
+    port: str
+    dtype: str | None  # None when the node lacks the attr that says
+
+
+class OpDef:
+    def __init__(
+        self,
+        name: str,
+        *,
+        function: Callable[..., Any] | None = None,
+        kernel: Callable[..., Any] | None = None,
+        inputs: int | tuple[int, int | None] | None = None,
+        outputs: str = "T",
+        stateful: bool = False,
+    ) -> None:
+        self.name, self.function, self.kernel = name, function, kernel
+        self.outputs, self.stateful, self._inputs = outputs, stateful, inputs
+
+    @cached_property
+    def input_range(self) -> tuple[int, int | None]:
+        """The least and the most inputs; None for no limit."""
+        if self._inputs is not None:
+            return (self._inputs, self._inputs) if isinstance(self._inputs, int) else self._inputs
+        assert self.function is not None
+        code = self.function.__code__
+        variadic = code.co_flags & 0x04
+        return code.co_argcount - len(self.function.__defaults__ or ()), None if variadic else code.co_argcount
+
+    @cached_property
+    def _function_attrs(self) -> dict[str, Any]:
+        return _parameters(self.function, keyword_only=True)
+
+    @cached_property
+    def _kernel_attrs(self) -> dict[str, Any]:
+        return _parameters(self.kernel, keyword_only=False)
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        both = (*self._kernel_attrs.items(), *self._function_attrs.items())
+        return {name: value for name, value in both if value is not _REQUIRED}
+
+    def function_arguments(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
+        return _pick(self._function_attrs, attrs)
+
+    def kernel_arguments(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
+        return _pick(self._kernel_attrs, attrs)
+
+
+def _parameters(function: Callable[..., Any] | None, keyword_only: bool) -> dict[str, Any]:
+    if function is None or isinstance(function, type):
+        return {}
+    code = function.__code__
+    names = code.co_varnames[code.co_argcount if keyword_only else 0 : code.co_argcount + code.co_kwonlyargcount]
+    defaults = dict(zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1]))
+    defaults.update(function.__kwdefaults__ or {})
+    return {name: defaults.get(name, _REQUIRED) for name in names}
+
+
+def _pick(wanted: Mapping[str, Any], attrs: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return {name: attrs[name] for name in wanted}
+    except KeyError as error:
+        raise ModelFormatError(f"the attr {error} is missing") from None
+
+
+def _define(definition: OpDef) -> None:
+    assert definition.name not in _definitions, f"{definition.name} is defined twice"
+    _definitions[definition.name] = definition
+
+
+def op(
+    *names: str, outputs: str = "T", stateful: bool = False, kernel: Callable[..., Any] | None = None
+) -> Callable[[Function], Function]:
+    """Define ops by a NumPy function.
+
+    `outputs` lists TensorFlow's output arguments in order, each as `[port:]type[*count]`. The type is a dtype's name
+    or an attr, which may hold a list of types; the count is an attr. One output needs no port: "bool",
+    "T*num_split", "values:T indices:index_type". A `stateful` op is never folded, merged or reordered.
+    """
+
+    def define(function: Function) -> Function:
+        for name in names:
+            _define(OpDef(name, function=function, kernel=kernel, outputs=outputs, stateful=stateful))
+        return function
+
+    return define
+
+
+def native_op(
+    *names: str, inputs: int | tuple[int, int | None], outputs: str = "T", stateful: bool = False
+) -> Callable[[Function], Function]:
+    """Define ops by a kernel factory alone: a function of attrs, or a Kernel class that takes none.
+
+    `inputs` is their number, or the least and the most.
+    """
+
+    def define(factory: Function) -> Function:
+        for name in names:
+            _define(OpDef(name, kernel=factory, inputs=inputs, outputs=outputs, stateful=stateful))
+        return factory
+
+    return define
+
+
+def find_op(name: str) -> OpDef | None:
+    for family in FAMILIES:
+        if name in _definitions:
+            break
+        import_module(f"tailrace.ops.{family}")
+    return _definitions.get(name)
+
+
+def all_ops() -> Iterator[OpDef]:
+    for family in FAMILIES:
+        import_module(f"tailrace.ops.{family}")
+    return iter(sorted(_definitions.values(), key=lambda definition: definition.name))

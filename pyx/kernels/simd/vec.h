@@ -1,0 +1,34 @@
+/* The thin vector layer that every micro-kernel is written over. unit.h includes it.
+
+   vf     VL floats; VREGS of them fit in registers
+   vb     the result of a comparison
+   vtail  the first n lanes, 0 <= n <= VL. A partial load gives 0 in the other lanes and touches no memory for them.
+
+   v_max(a, b) and v_min(a, b) give NaN when b is NaN. When only a is, the result depends on the instruction set.
+   v_fma(a, b, c) is a * b + c. v_round rounds halves to even. v_pow2(n) is 2^n for a whole n in [-126, 127]. */
+#ifndef TR_VEC_H
+#define TR_VEC_H
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#define TR_INLINE static __forceinline
+#define TR_UNROLL
+#else
+#define TR_INLINE static inline __attribute__((always_inline))
+#define TR_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+#if defined(TR_BUILD_AVX512)
+#include "vec_avx512.h"
+#elif defined(TR_BUILD_AVX2)
+#include "vec_avx2.h"
+#elif defined(TR_BUILD_NEON)
+#include "vec_neon.h"
+#else
+#include "vec_generic.h"
+#endif
+
+TR_INLINE vf v_zero(void) { return v_set(0.0f); }
+TR_INLINE vf v_clamp(vf x, vf low, vf high) { return v_min(high, v_max(low, x)); }
+TR_INLINE vb v_greater(vf a, vf b) { return v_less(b, a); }
+
+#endif

@@ -1,0 +1,109 @@
+"""Builds every module in pyx/ into the package tailrace._core. The metadata is in pyproject.toml."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SOURCES = Path("pyx")
+SIMD = SOURCES / "kernels" / "simd"
+INSTRUCTION_SETS = ("generic", "avx2", "avx512", "neon")
+
+# TAILRACE_CHECKED=1 turns on Cython's bounds checks and keeps debug symbols.
+CHECKED = os.environ.get("TAILRACE_CHECKED") == "1"
+GENERATED = Path("build", "checked" if CHECKED else "release")
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": CHECKED,
+    "initializedcheck": CHECKED,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+    "binding": False,
+}
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    """An untouched file keeps its time stamp, which keeps rebuilds incremental."""
+    if not path.exists() or path.read_text("utf-8") != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+
+
+def stage_declarations() -> Path:
+    """Lay the .pxd files out as the package they describe, where `cimport tailrace._core...` finds them."""
+    root = GENERATED / "include"
+    for package in ("tailrace", "tailrace/_core", "tailrace/_core/kernels"):
+        write_if_changed(root / package / "__init__.pxd", "")
+    for path in SOURCES.rglob("*.pxd"):
+        write_if_changed(root / "tailrace" / "_core" / path.relative_to(SOURCES), path.read_text("utf-8"))
+    return root
+
+
+def simd_sources(module: Path) -> list[str]:
+    """One translation unit for each instruction set, for every simd/NAME.h that the module declares."""
+    text = "".join(p.read_text("utf-8") for p in (module, module.with_suffix(".pxd")) if p.exists())
+    units = []
+    for family in sorted(set(re.findall(r'cdef extern from "simd/(\w+)\.h"', text))):
+        for isa in INSTRUCTION_SETS if (SIMD / f"{family}.c").exists() else ():
+            unit = GENERATED / "simd" / module.stem / f"{family}_{isa}.c"
+            source = f'#define TR_BUILD_{isa.upper()}\n#define TR_SOURCE "{family}.c"\n#include "simd/unit.h"\n'
+            write_if_changed(unit, source)
+            units.append(unit.as_posix())
+    return units
+
+
+def included_files(path: Path) -> set[Path]:
+    names = re.findall(r'#include "(\w+\.h)"', path.read_text("utf-8"))
+    return {path}.union(*(included_files(path.with_name(name)) for name in names if path.with_name(name).exists()))
+
+
+def extension(module: Path) -> Extension:
+    units = simd_sources(module)
+    families = {SIMD / (Path(unit).stem.rpartition("_")[0] + ".c") for unit in units}
+    headers = set().union(*map(included_files, [*families, SIMD / "unit.h"] if families else []))
+    return Extension(
+        ".".join(("tailrace", "_core", *module.relative_to(SOURCES).with_suffix("").parts)),
+        [module.as_posix(), *units],
+        depends=sorted(path.as_posix() for path in headers | {SOURCES / "platform.h"}),
+        include_dirs=[str(SOURCES), str(SIMD.parent), numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_23_API_VERSION"), ("CYTHON_CLINE_IN_TRACEBACK", "0")],
+    )
+
+
+class BuildCore(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+    def run(self) -> None:
+        if self.inplace or self.editable_mode:
+            # pip gives an editable install a temporary folder, from which no later build could start.
+            self.build_lib = str(GENERATED / "lib")
+            self.build_temp = str(GENERATED / sys.implementation.cache_tag)
+        super().run()
+
+    def build_extensions(self) -> None:
+        translated = cythonize(
+            self.extensions,
+            build_dir=str(GENERATED),
+            include_path=[str(stage_declarations())],
+            compiler_directives=DIRECTIVES,
+            quiet=True,
+        )
+        for module, done in zip(self.extensions, translated):
+            module.sources, module.depends = done.sources, done.depends
+            if self.compiler.compiler_type != "msvc":
+                # Kernels say where they fuse a multiply and an add, so that a result never depends on the compiler.
+                module.extra_compile_args = ["-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno"]
+                module.extra_compile_args += ["-fwrapv", "-fno-strict-aliasing", "-g" if CHECKED else "-g0"]
+                module.extra_link_args = ["-s"] if sys.platform == "linux" and not CHECKED else []
+        super().build_extensions()
+
+
+setup(ext_modules=[extension(module) for module in sorted(SOURCES.rglob("*.pyx"))], cmdclass={"build_ext": BuildCore})
