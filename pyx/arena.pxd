@@ -29,7 +29,7 @@ cdef struct Arena:
     int64_t used  # bytes in live buffers
     int64_t peak  # of `used`, since the last trim
     int64_t limit
-    int64_t next_chunk
+    int64_t small_bytes
     int oversized_calls
 
 cdef void arena_init(Arena* arena, int64_t limit) noexcept nogil

@@ -62,7 +62,12 @@ cdef inline int64_t int_at(const Tensor* tensor, int64_t index) noexcept nogil:
     return (<int32_t*>tensor.data)[index] if tensor.dtype == INT32 else (<int64_t*>tensor.data)[index]
 
 
-cdef inline bint owns_input(const Call* call, int index) noexcept nogil:
+cdef inline bint is_last_reference(const Call* call, int index) noexcept nogil:
     """Whether the step holds the only reference to this input, and no later step reads it."""
     cdef const Buffer* buffer = call.inputs[index].buffer
     return index < 64 and (call.expiring >> index) & 1 and buffer != NULL and buffer.refs == 1
+
+
+cdef inline bint owns_input(const Call* call, int index) noexcept nogil:
+    """Whether the step may write to this input: plain numbers in the arena that nothing else needs."""
+    return is_last_reference(call, index) and call.inputs[index].buffer.finalize == NULL

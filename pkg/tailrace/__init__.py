@@ -1,0 +1,3 @@
+"""Run TensorFlow graph models without TensorFlow."""
+
+__version__ = "0.1.0"

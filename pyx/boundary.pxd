@@ -1,0 +1,18 @@
+"""Between NumPy arrays and tensors. Everything here needs the GIL."""
+
+from tailrace._core.arena cimport Arena
+from tailrace._core.tensor cimport Tensor
+
+cdef enum Ownership:
+    BORROW  # the caller keeps the returned array alive for as long as the tensor
+    COPY
+    ADOPT  # nothing else will change the array, so a large one is kept and not copied
+
+# Fills the empty `tensor`. Returns the array that a borrowing tensor points into.
+cdef object tensor_from_array(Tensor* tensor, object value, Arena* arena, Ownership ownership)
+cdef object copy_to_array(const Tensor* tensor)
+# Read-only. Shares the data of feeds and constants, which `keeper` keeps alive, and of adopted arrays.
+cdef object view_as_array(const Tensor* tensor, object keeper)
+cdef object tensor_spec(const Tensor* tensor)
+cdef object numpy_dtype_of(int dtype)
+cdef int dtype_code_of(object dtype) except -1
