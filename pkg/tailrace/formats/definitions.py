@@ -7,12 +7,14 @@ An attr is a bool, an int, a float, a str, a FunctionName, a shape, a tensor, or
 - A shape is a `PartialShape`.
 - A tensor is a read-only array, or a StoredTensor.
 """
+from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tailrace.dtypes import Array, TensorSpec
+from tailrace.formats.files import ModelFiles
 
 
 class FunctionName(str):
@@ -91,6 +93,7 @@ class ModelDef:
     metadata: dict[str, Any]
     weights: Mapping[str, Array | StoredTensor]
     startup: Sequence[StartupRun] = field(default=())
+    files: ModelFiles | None = None  # `files.contents()` is a source from which the same model loads
 
 
 def attr_bytes(text: str) -> bytes:

@@ -1,0 +1,30 @@
+"""Read a frozen graph: a GraphDef in protobuf's binary or text form."""
+
+from tailrace.formats.definitions import ModelDef, StartupRun
+from tailrace.formats.foreign import refuse_unparsed
+from tailrace.formats.nodes import DEFAULT_SIGNATURE, TABLE_INITIALIZERS, LazyMapping, implied_signature, node_name
+from tailrace.formats.proto.graph import convert_graph
+from tailrace.formats.proto.messages import read_message
+from tailrace.formats.sources import Request
+
+
+def read(request: Request) -> ModelDef:
+    origin = request.files.describe(request.name)
+    message = read_message("GraphDef", request.files, request.name)
+    ops = {node.name: node.op for node in message.node}
+    if not ops or not all(ops) or not all(ops.values()):
+        problem = "a node lacks its name or its op" if ops else "it has no nodes"
+        refuse_unparsed(request.files, request.name, f"is not a TensorFlow graph: {problem}")
+    graph = convert_graph(message, origin)
+    signature = implied_signature(ops, {node_name(text) for node in message.node for text in node.input})
+    constants = ((name, name) for name, op in ops.items() if op == "Const")
+    initializers = tuple(name for name, op in ops.items() if op.startswith(TABLE_INITIALIZERS))
+    return ModelDef(
+        origin=origin,
+        graph=graph,
+        signatures={DEFAULT_SIGNATURE: signature},
+        metadata={"format": "graph-def", "producer": f"GraphDef version {message.versions.producer}"},
+        weights=LazyMapping(f"{origin}: constant", constants, lambda name: graph.nodes[name].attrs["value"]),
+        startup=(StartupRun(initializers, {}),) if initializers else (),
+        files=request.files,
+    )

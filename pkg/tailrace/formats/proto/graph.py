@@ -1,0 +1,87 @@
+"""Convert a GraphDef message, and the messages inside it, into definitions."""
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tailrace.dtypes import Array, PartialShape
+from tailrace.formats.definitions import FunctionDef, FunctionName, GraphDef, NodeDef, StoredTensor
+from tailrace.formats.nodes import LazyMapping, is_annotation, make_node, parse_ref, partial_shape, type_name
+from tailrace.formats.tensors import decode_tensor, value_field
+
+_LIST_FIELDS = ("i", "s", "type", "f", "b", "shape", "tensor", "func")
+
+
+def convert_graph(graph: Any, origin: str, op_defs: Iterable[Any] = ()) -> GraphDef:
+    """`op_defs` are the file's own OpDef messages, such as a MetaGraph's stripped_op_list."""
+    producer = graph.versions.producer
+    functions = LazyMapping(
+        f"{origin}: function",
+        ((function.signature.name, function) for function in graph.library.function),
+        lambda function: _function(function, origin, producer),
+    )
+    op_outputs = LazyMapping(f"{origin}: op", ((op.name, op) for op in op_defs), describe_outputs)
+    return GraphDef(_nodes(graph.node, f"{origin}: node", producer), functions, op_outputs)
+
+
+def describe_outputs(op_def: Any) -> str:
+    """An OpDef's outputs, in the notation of `ops.table.op`."""
+    return " ".join(
+        f"{output.name}:{output.type_attr or output.type_list_attr or type_name(output.type).replace(' ', '_')}"
+        + (f"*{output.number_attr}" if output.number_attr else "")
+        for output in op_def.output_arg
+    )
+
+
+def convert_shape(shape: Any) -> PartialShape:
+    return partial_shape((dim.size for dim in shape.dim), shape.unknown_rank)
+
+
+def convert_tensor(tensor: Any, place: str) -> Array | StoredTensor:
+    """A large tensor stays in the message, which lazy conversion keeps alive anyway, until it is read."""
+    dtype = type_name(tensor.dtype)
+    values = getattr(tensor, value_field(dtype))
+    return decode_tensor(place, dtype, convert_shape(tensor.tensor_shape), lambda: tensor.tensor_content, values)
+
+
+def _nodes(nodes: Iterable[Any], place: str, producer: int) -> Mapping[str, NodeDef]:
+    def convert(node: Any) -> NodeDef:
+        attrs = {}
+        for name, attr in node.attr.items():
+            if not is_annotation(name) and (field := attr.WhichOneof("value")):
+                attrs[name] = _attr(field, getattr(attr, field), f"{place} {node.name!r}")
+        return make_node(node.name, node.op, list(node.input), attrs, producer)
+
+    return LazyMapping(place, ((node.name, node) for node in nodes), convert)
+
+
+def _attr(field: str, value: Any, place: str) -> Any:
+    match field:
+        case "type":
+            return type_name(value)
+        case "s":
+            return value.decode("utf-8", "surrogateescape")
+        case "list":
+            return [_attr(each, item, place) for each in _LIST_FIELDS for item in getattr(value, each)]
+        case "shape":
+            return convert_shape(value)
+        case "tensor":
+            return convert_tensor(value, place)
+        case "func":
+            return FunctionName(value.name)
+        case "placeholder":
+            raise ValueError(f"it takes the attr {value!r} from its function's caller, which is not supported")
+    return value
+
+
+def _function(function: Any, origin: str, producer: int) -> FunctionDef:
+    signature, returned = function.signature, dict(function.ret)
+    ports = tuple(output.name for output in signature.output_arg)
+    return FunctionDef(
+        name=signature.name,
+        parameters=tuple(parameter.name for parameter in signature.input_arg),
+        nodes=_nodes(function.node_def, f"{origin}: in function {signature.name!r}, node", producer),
+        results=tuple(parse_ref(returned[port]) for port in ports),
+        result_ports=ports,
+        control_results=tuple(sorted(function.control_ret.values())),
+    )

@@ -1,0 +1,57 @@
+"""Message classes for tensorflow.proto.
+
+They live in a pool of their own, so they neither clash with TensorFlow's nor tie us to a version of protobuf.
+"""
+
+import os
+from functools import cache
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+
+from tailrace.formats.files import ModelFiles
+from tailrace.formats.foreign import refuse_unparsed
+
+DESCRIPTOR_SET = os.path.join(os.path.dirname(__file__), "tensorflow.binpb")
+
+
+@cache
+def _pool() -> Any:
+    pool = descriptor_pool.DescriptorPool()
+    with open(DESCRIPTOR_SET, "rb") as file:
+        for described in descriptor_pb2.FileDescriptorSet.FromString(file.read()).file:
+            pool.AddSerializedFile(described.SerializeToString())
+    return pool
+
+
+@cache
+def message_class(name: str) -> Any:
+    factory: Any = message_factory
+    descriptor = _pool().FindMessageTypeByName(f"tensorflow.{name}")
+    if hasattr(factory, "GetMessageClass"):
+        return factory.GetMessageClass(descriptor)
+    return factory.MessageFactory(_pool()).GetPrototype(descriptor)  # protobuf 4.21
+
+
+def read_message(kind: str, files: ModelFiles, name: str) -> Any:
+    """Parse a file, as text if its name ends in .pbtxt. Fields that tensorflow.proto leaves out are skipped."""
+    data = files.read(name)
+    is_text = name.lower().endswith(".pbtxt")
+    try:
+        return _parse_text(kind, data) if is_text else message_class(kind).FromString(data)
+    except (DecodeError, ValueError, RecursionError) as error:
+        problem = f"is not a {'text' if is_text else 'binary'} {kind}, or is damaged or cut short ({error!s:.200})"
+    if not is_text and data.lstrip().startswith((b"node {", b"node{", b"#")):
+        problem = f"is text, not a binary {kind}: give it a name that ends in .pbtxt"
+    refuse_unparsed(files, name, problem)
+
+
+def _parse_text(kind: str, data: bytes) -> Any:
+    from google.protobuf import text_format
+
+    text = data.decode("utf-8-sig")
+    try:
+        return text_format.Parse(text, message_class(kind)(), allow_unknown_field=True, descriptor_pool=_pool())
+    except text_format.Error as error:
+        raise ValueError(error) from error
