@@ -11,6 +11,7 @@ cdef enum Ownership:
 # Fills the empty `tensor`. Returns the array that a borrowing tensor points into.
 cdef object tensor_from_array(Tensor* tensor, object value, Arena* arena, Ownership ownership)
 cdef object copy_to_array(const Tensor* tensor)
+cdef int copy_into(object target, const Tensor* tensor) except -1  # an array of the same dtype and shape
 # Read-only. Shares the data of feeds and constants, which `keeper` keeps alive, and of adopted arrays.
 cdef object view_as_array(const Tensor* tensor, object keeper)
 cdef object tensor_spec(const Tensor* tensor)

@@ -148,6 +148,12 @@ cdef object copy_to_array(const Tensor* tensor):
     return array
 
 
+cdef int copy_into(object target, const Tensor* tensor) except -1:
+    is_plain = tensor.dtype != STRING and tensor.dtype != VARIANT
+    target[...] = array_like(tensor, tensor.data) if is_plain else copy_to_array(tensor)
+    return 0
+
+
 cdef object view_as_array(const Tensor* tensor, object keeper):
     cdef cnp.ndarray array
     cdef bint adopted = tensor.buffer != NULL and tensor.buffer.finalize == release_adopted

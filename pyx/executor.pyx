@@ -10,6 +10,7 @@ from tailrace._core.boundary cimport (
     ADOPT,
     BORROW,
     COPY,
+    copy_into,
     copy_to_array,
     tensor_from_array,
     tensor_spec,
@@ -47,11 +48,9 @@ cdef class Workspace:
     """What one call at a time needs beside a program: its memory."""
 
     cdef Arena arena
-    cdef int threads
 
-    def __cinit__(self, int threads, int64_t memory_limit):
-        arena_init(&self.arena, memory_limit)
-        self.threads = threads
+    def __cinit__(self):
+        arena_init(&self.arena, 0)
 
     def __dealloc__(self):
         arena_clear(&self.arena)
@@ -156,12 +155,14 @@ cdef inline bint any_dead(Tensor** slots, int count) noexcept nogil:
 
 @cython.final
 cdef class Program:
-    """Steps over integer slots, immutable once built. Slot ~i is constant i. graph/plan.py describes a step."""
+    """Steps over integer slots, immutable once built. Slot ~i is constant i. graph/steps.py describes a step."""
 
     cdef Step* steps
     cdef int* targets
     cdef int step_count
     cdef int slot_count
+    cdef int threads
+    cdef int64_t max_bytes
     cdef Constants constants
     cdef list definitions
     cdef list operands
@@ -169,8 +170,9 @@ cdef class Program:
     cdef list fetches
     cdef list idle_frames
 
-    def __cinit__(self, list steps, int slot_count, list constants, list feeds, list fetches):
+    def __cinit__(self, list steps, int slot_count, list constants, list feeds, list fetches, int threads, limits):
         cdef Step* step
+        self.threads, self.max_bytes = threads, min(limits.max_bytes, 1 << 62)
         self.definitions, self.step_count, self.slot_count = steps, len(steps), slot_count
         self.feeds, self.fetches = feeds, fetches
         self.constants = Constants(constants)
@@ -279,28 +281,48 @@ cdef class Program:
                 feed.convert.refuse(value, str(error))
         return 0
 
-    cdef list collect(self, Frame frame):
+    cdef list collect(self, Frame frame, list out):
         cdef Tensor* tensor
-        results = []
-        for name, slot in self.fetches:
+        cdef Py_ssize_t i
+        for i in range(len(self.fetches)):
+            name, slot = self.fetches[i]
             tensor = frame.slots + <int>slot
             if tensor.dtype == DEAD:
                 raise InvalidArgumentError(f"{name!r} has no value: it is in a branch that was not taken")
-            results.append(copy_to_array(tensor))
+            if out is not None and out[i] is not None:
+                check_target(out[i], tensor_spec(tensor), name)
+        results = []
+        for i in range(len(self.fetches)):
+            tensor = frame.slots + <int>self.fetches[i][1]
+            # A fetched feed is copied before anything is written, since a target may be that same memory.
+            is_new = out is None or out[i] is None or tensor.buffer == NULL
+            results.append(copy_to_array(tensor) if is_new else None)
+        for i in range(len(out) if out is not None else 0):
+            if out[i] is not None:
+                if results[i] is None:
+                    copy_into(out[i], frame.slots + <int>self.fetches[i][1])
+                else:
+                    out[i][...] = results[i]
+                results[i] = out[i]
         return results
 
-    def run(self, values, Workspace workspace not None):
-        """One new array for each fetch, given one value for each feed."""
+    def run(self, values, list workspaces not None, list out):
+        """One array for each fetch, given one value for each feed.
+
+        The call borrows one of the idle `workspaces`, or adds one. `out` may hold an array to fill for each fetch.
+        """
         cdef int i
         if len(values) != len(self.feeds):
             raise InvalidArgumentError(f"the plan takes {len(self.feeds)} feeds, but got {len(values)}")
+        cdef Workspace workspace = <Workspace?>workspaces.pop() if workspaces else Workspace()
         cdef Frame frame = <Frame>self.idle_frames.pop() if self.idle_frames else Frame(self)
-        frame.call.arena, frame.call.threads = &workspace.arena, workspace.threads
+        workspace.arena.limit = self.max_bytes
+        frame.call.arena, frame.call.threads = &workspace.arena, self.threads
         frame.keeper = [self.constants]
         try:
             self.load_feeds(frame, values)
             self.execute(frame)
-            return self.collect(frame)
+            return self.collect(frame, out)
         finally:
             frame.call.unsealed = False
             release_scratch(&frame.call)
@@ -309,3 +331,15 @@ cdef class Program:
             arena_trim(&workspace.arena)
             frame.keeper = None
             self.idle_frames.append(frame)
+            workspaces.append(workspace)
+
+
+cdef int check_target(target, spec, name) except -1:
+    if not cnp.PyArray_Check(target):
+        raise InvalidArgumentError(f"out[{name!r}] must be an array, but is {type(target).__name__}")
+    given = type(spec)(target.dtype, target.shape)
+    if given != spec:
+        raise InvalidArgumentError(f"out[{name!r}] must be {spec}, but is {given}")
+    if not target.flags.writeable:
+        raise InvalidArgumentError(f"out[{name!r}] is read-only")
+    return 0

@@ -1,3 +1,27 @@
 """Run TensorFlow graph models without TensorFlow."""
 
+from tailrace.dtypes import TensorSpec
+from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError, UnsupportedOpError
+from tailrace.limits import Limits
+from tailrace.model import Model, load
+from tailrace.registry import OpNode, deregister_op, get_registered_op, register_op
+from tailrace.signature import Signature
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "InvalidArgumentError",
+    "LimitError",
+    "Limits",
+    "Model",
+    "ModelFormatError",
+    "OpNode",
+    "Signature",
+    "TailraceError",
+    "TensorSpec",
+    "UnsupportedOpError",
+    "deregister_op",
+    "get_registered_op",
+    "load",
+    "register_op",
+]

@@ -2,9 +2,9 @@ from collections.abc import Collection
 from typing import Any
 
 from tailrace.dtypes import Array, TensorSpec
+from tailrace.limits import Limits
 
-class Workspace:
-    def __init__(self, threads: int, memory_limit: int) -> None: ...
+class Workspace: ...
 
 class Feed:
     def __init__(self, slot: int, spec: TensorSpec | None, convert: Any) -> None: ...
@@ -17,5 +17,9 @@ class Program:
         constants: list[Array],
         feeds: list[Feed],
         fetches: list[tuple[str, int]],
+        threads: int,
+        limits: Limits,
     ) -> None: ...
-    def run(self, values: Collection[Any], workspace: Workspace) -> list[Array]: ...
+    def run(
+        self, values: Collection[Any], workspaces: list[Workspace], out: list[Array | None] | None
+    ) -> list[Array]: ...

@@ -1,4 +1,4 @@
-"""The table of built-in ops, and the two decorators that define one.
+"""The table of built-in ops, and the decorators that define one.
 
     @op("Cumsum")
     def cumsum(x, axis, *, exclusive=False, reverse=False): ...    # NumPy: inputs, then attrs with their defaults
@@ -6,7 +6,10 @@
     @native_op("Squeeze", inputs=1)
     def squeeze(*, squeeze_dims=()): return Squeeze(squeeze_dims)  # attrs in, a native Kernel out
 
-An op may have both, with `@op(..., kernel=factory)`: the function then serves the dtypes that the kernel declines.
+    @composite_op("BiasRelu", inputs=2)
+    def bias_relu(build, x, bias): return build("Relu", build("BiasAdd", x, bias))  # in terms of other ops
+
+An op may have a function and a kernel, with `@op(..., kernel=factory)`: the function then serves the dtypes that the kernel declines.
 A factory's parameters are attrs too, and it may return None to leave a node to the function.
 
 A function gets read-only arrays and returns an array, or a tuple or list of them for any other number of outputs
@@ -16,11 +19,12 @@ Two parameter names are not attrs: `node_name`, and `environment`, the model's E
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
-from tailrace.errors import ModelFormatError
+from tailrace.dtypes import CODES
+from tailrace.errors import LimitError, ModelFormatError
 
 # Imported in this order until an op is found, so a model pays only for the families that it needs.
 FAMILIES = (
@@ -33,9 +37,11 @@ FAMILIES = (
     "reduction",
     "resize",
     "indexing",
+    "control",
 )
 
 SUPPLIED = ("node_name", "environment")
+_MOST_OUTPUTS = 1 << 20
 _REQUIRED = object()
 _definitions: dict[str, "OpDef"] = {}
 
@@ -47,6 +53,31 @@ class Output(NamedTuple):
     dtype: str | None  # None when the node lacks the attr that says
 
 
+@cache
+def _parse_outputs(notation: str) -> list[tuple[str, str, str]]:
+    parsed = []
+    for item in notation.split():
+        port, _, rest = item.rpartition(":")
+        kind, _, count = rest.partition("*")
+        parsed.append((port, kind, count))
+    return parsed
+
+
+def list_outputs(notation: str, attrs: Mapping[str, Any]) -> list[Output]:
+    """A node's outputs, from the `outputs` of its op."""
+    outputs: list[Output] = []
+    for port, kind, count_attr in _parse_outputs(notation):
+        types = kind if kind in CODES else attrs.get(kind)
+        count = attrs.get(count_attr) if count_attr else 1
+        if not isinstance(count, int) or count < 0:
+            raise ModelFormatError(f"the attr {count_attr!r} must be a count, but is {count!r}")
+        if count > _MOST_OUTPUTS:
+            raise LimitError(f"the attr {count_attr!r} asks for {count:,} outputs")
+        for dtype in types if isinstance(types, list | tuple) else [types] * count:
+            outputs.append(Output(port, dtype if isinstance(dtype, str) else None))
+    return outputs
+
+
 class OpDef:
     def __init__(
         self,
@@ -54,11 +85,12 @@ class OpDef:
         *,
         function: Callable[..., Any] | None = None,
         kernel: Callable[..., Any] | None = None,
+        expand: Callable[..., Any] | None = None,
         inputs: int | tuple[int, int | None] | None = None,
         outputs: str = "T",
         stateful: bool = False,
     ) -> None:
-        self.name, self.function, self.kernel = name, function, kernel
+        self.name, self.function, self.kernel, self.expand = name, function, kernel, expand
         self.outputs, self.stateful, self._inputs = outputs, stateful, inputs
 
     @cached_property
@@ -73,7 +105,7 @@ class OpDef:
 
     @cached_property
     def _function_attrs(self) -> dict[str, Any]:
-        return _parameters(self.function, keyword_only=True)
+        return _parameters(self.function or self.expand, keyword_only=True)
 
     @cached_property
     def _kernel_attrs(self) -> dict[str, Any]:
@@ -143,6 +175,19 @@ def native_op(
         for name in names:
             _define(OpDef(name, kernel=factory, inputs=inputs, outputs=outputs, stateful=stateful))
         return factory
+
+    return define
+
+
+def composite_op(
+    *names: str, inputs: int | tuple[int, int | None], outputs: str = "T"
+) -> Callable[[Function], Function]:
+    """Define ops by a function that adds other nodes to the graph: a Builder, the inputs' Values, then attrs."""
+
+    def define(expand: Function) -> Function:
+        for name in names:
+            _define(OpDef(name, expand=expand, inputs=inputs, outputs=outputs))
+        return expand
 
     return define
 

@@ -67,7 +67,11 @@ def window(
     elif len(explicit_paddings):
         raise InvalidArgumentError(f"explicit_paddings is given, but padding is {padding}")
     return Window(
-        positive("ksize", sizes), positive("strides", strides), positive("dilations", dilations), pads, padding == "SAME"
+        positive("ksize", sizes),
+        positive("strides", strides),
+        positive("dilations", dilations),
+        pads,
+        padding == "SAME",
     )
 
 

@@ -1,0 +1,1 @@
+"""From a GraphDef to a plan: lowering, passes and planning."""

@@ -1,0 +1,104 @@
+"""The stages from a request to its plan, in order."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tailrace._core.executor import Program
+from tailrace.conversion import Converter
+from tailrace.dtypes import CODES, TensorSpec, dtype_name, numpy_dtype
+from tailrace.environment import Environment
+from tailrace.errors import InvalidArgumentError, UnsupportedOpError, at_node
+from tailrace.formats.definitions import GraphDef, Port, Ref, SignatureDef
+from tailrace.graph.control_flow import HANDLERS, lower_frame
+from tailrace.graph.ir import MISSING, Block, Value
+from tailrace.graph.lowering import Edge, Lowering, Scope
+from tailrace.graph.order import PLACEHOLDERS, schedule
+from tailrace.graph.passes import optimize
+from tailrace.graph.plan import plan
+from tailrace.naming import unknown_name
+from tailrace.ops.table import find_op, list_outputs
+from tailrace.registry import OpFunction
+
+
+class Request(NamedTuple):
+    feeds: tuple[str, ...]
+    fetches: tuple[str, ...]
+    targets: tuple[str, ...] = ()  # nodes that run for their effects
+    signature: SignatureDef | None = None  # whose keys and specs stand for the tensors' own
+
+
+def compile_request(
+    graph: GraphDef, request: Request, environment: Environment, registered: Mapping[str, OpFunction], threads: int
+) -> Program:
+    inputs, outputs = request.signature or ({}, {})
+    converters = [_converter(graph, name, inputs) for name in request.feeds]
+    block = Block([Value(converter.spec and dtype_name(converter.spec.dtype)) for converter in converters])
+    _lower(block, Lowering(graph, environment, registered, HANDLERS, lower_frame), request)
+    optimize(block, environment)
+    _check_runnable(block, inputs)
+    return plan(block, converters, list(outputs) or request.fetches, environment, threads, environment.limits)
+
+
+def _lower(block: Block, lowering: Lowering, request: Request) -> None:
+    graph = lowering.graph
+    given = {_parse(graph, name): Edge(value) for name, value in zip(request.feeds, block.parameters)}
+    if len(given) < len(request.feeds):
+        raise InvalidArgumentError(f"a tensor is fed twice among {list(request.feeds)}")
+    fetches = [_parse(graph, name) for name in request.fetches]
+    roots = [*request.targets, *(ref.node for ref in fetches if ref not in given)]
+    scope = Scope(lowering, block, given)
+    scope.lower(schedule(graph.nodes, roots, given, lowering.environment.limits.max_depth))
+    scope.control_guards(request.targets)
+    block.results = [scope.settle(scope.edge(ref), ref.node) for ref in fetches]
+
+
+def _parse(graph: GraphDef, name: str) -> Ref:
+    node, _, position = str(name).rpartition(":")
+    ref = Ref(node, int(position)) if node and position.isdecimal() and len(position) < 10 else Ref(name)
+    if ref.node not in graph.nodes:
+        raise unknown_name("the graph", "node", ref.node, graph.nodes)
+    return ref
+
+
+def _declared_spec(graph: GraphDef, name: str) -> TensorSpec | None:
+    ref = _parse(graph, name)
+    node = graph.nodes[ref.node]
+    definition = find_op(node.op)
+    notation = definition.outputs if definition else graph.op_outputs.get(node.op)
+    if notation is None:
+        return None
+    try:
+        outputs = list_outputs(notation, {**(definition.defaults if definition else {}), **node.attrs})
+        if ref.position >= len(outputs):
+            raise InvalidArgumentError(f"it has {len(outputs)} outputs, and no {ref.position}")
+        shape = node.attrs.get("shape") if node.op in PLACEHOLDERS else None
+        dtype = outputs[ref.position].dtype
+        return TensorSpec(numpy_dtype(dtype), None if shape is None else tuple(shape)) if dtype in CODES else None
+    except Exception as error:
+        raise at_node(error, node.name, node.op) from error
+
+
+def tensor_spec(graph: GraphDef, name: str) -> TensorSpec:
+    """What the file says of a tensor. The output of an op that nothing describes is taken to be float32."""
+    return _declared_spec(graph, name) or TensorSpec(numpy_dtype("float32"), None)
+
+
+def _converter(graph: GraphDef, name: str, inputs: Mapping[str, Port]) -> Converter:
+    key, port = next(((key, port) for key, port in inputs.items() if port.tensor == name), (name, Port(name)))
+    return Converter(f"the input {key!r}", _declared_spec(graph, name) or port.spec)
+
+
+def _check_runnable(block: Block, inputs: Mapping[str, Port]) -> None:
+    missing: dict[str, str] = {}
+    unfed = []
+    for node in block.walk():
+        if node.op == MISSING:
+            missing.setdefault(node.label, node.name)
+        elif node.op in PLACEHOLDERS:
+            unfed.append(node.name)
+    if missing:
+        listed = ", ".join(f"{op!r} (node {name!r})" for op, name in sorted(missing.items()))
+        raise UnsupportedOpError(f"these ops are not built in: {listed}. Define them with tailrace.register_op")
+    if unfed:
+        keys = {port.tensor.removesuffix(":0"): key for key, port in inputs.items()}
+        raise InvalidArgumentError(f"these inputs need a value: {', '.join(repr(keys.get(n, n)) for n in unfed)}")

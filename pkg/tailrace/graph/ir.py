@@ -1,0 +1,117 @@
+"""The graph that passes work on: blocks of nodes in the order in which they run, over values that are set once.
+
+A nested block uses the values of the blocks around it directly. These nodes hold blocks:
+
+- LOOP: its inputs start the parameters of the header, whose results are the condition and then the node's outputs.
+  The body, which may use the header's values, gives the next parameters.
+- IF and CASE: the one input picks a block, whose results are the node's outputs.
+
+A node runs only if none of its `guards` is dead, and otherwise its outputs are dead. A node has all the guards of its
+inputs, so only a Merge and the results of a block ever meet a dead value.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
+from typing import Any, Protocol
+
+from tailrace.dtypes import Array, dtype_name
+from tailrace.formats.definitions import StoredTensor, read_tensor
+from tailrace.ops.table import OpDef
+
+LOOP, IF, CASE = "_Loop", "_If", "_Case"
+REGISTERED, MISSING = "_Registered", "_Missing"  # no pass knows these ops, so none can swallow them
+
+
+class Value:
+    """A node's output, a block's parameter, or a constant."""
+
+    __slots__ = ("dtype", "node", "replacement", "tensor", "uses")
+
+    def __init__(self, dtype: str | None, node: "Node | None" = None) -> None:
+        self.dtype, self.node, self.uses = dtype, node, 0
+        self.tensor: Array | StoredTensor | None = None
+        self.replacement: Value | None = None
+
+    @property
+    def is_constant(self) -> bool:
+        return self.tensor is not None
+
+    @property
+    def array(self) -> Array:
+        """Of a constant. A stored one is decoded anew each time, so that it stays compact."""
+        assert self.tensor is not None
+        return read_tensor(self.tensor)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of a constant."""
+        tensor: Any = self.tensor
+        return tuple(tensor.spec.shape if isinstance(tensor, StoredTensor) else tensor.shape)  # type: ignore[arg-type]
+
+    @property
+    def size(self) -> int:
+        """Of a constant."""
+        return prod(self.shape)
+
+
+DEAD = Value(None)  # the output of a branch that is known not to be taken
+
+
+def constant(tensor: Array | StoredTensor) -> Value:
+    value = Value(dtype_name(tensor.spec.dtype if isinstance(tensor, StoredTensor) else tensor.dtype))
+    value.tensor = tensor
+    return value
+
+
+class Node:
+    __slots__ = (
+        "attrs", "block", "blocks", "definition", "guards", "inputs", "label", "name", "op", "outputs", "pinned"
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        name: str,
+        op: str,
+        inputs: Sequence[Value],
+        attrs: Mapping[str, Any],
+        dtypes: Sequence[str | None],
+        definition: OpDef | None = None,
+        guards: Sequence[Value] = (),
+    ) -> None:
+        self.name, self.op, self.attrs, self.definition = name, op, attrs, definition
+        self.label = op  # the op as messages name it
+        self.inputs, self.guards = list(inputs), list(guards)
+        self.outputs = [Value(dtype, self) for dtype in dtypes]
+        self.pinned = definition is not None and definition.stateful  # runs even if nothing uses its outputs
+        self.blocks: Sequence[Block] = ()
+        self.block: Block | None = None  # the one that it is in
+
+
+class Block:
+    __slots__ = ("nodes", "parameters", "results")
+
+    def __init__(self, parameters: Sequence[Value] = ()) -> None:
+        self.parameters = list(parameters)
+        self.nodes: list[Node] = []
+        self.results: list[Value] = []
+
+    def append(self, node: Node) -> Node:
+        node.block = self
+        self.nodes.append(node)
+        return node
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, those of nested blocks too."""
+        for node in self.nodes:
+            yield node
+            for block in node.blocks:
+                yield from block.walk()
+
+
+class Builder(Protocol):
+    """Adds nodes in the place of one that is being expanded or rewritten."""
+
+    def __call__(self, op: str, *inputs: Value, **attrs: Any) -> Value:
+        """The first output of a new node."""
+
+    def constant(self, tensor: Array | StoredTensor) -> Value: ...

@@ -1,0 +1,238 @@
+"""Turns a file's nodes into blocks. Functions are inlined, and control edges become order and guards."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from tailrace._core.kernels.control import Identity
+from tailrace.dtypes import Array
+from tailrace.environment import Environment
+from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError, at_node
+from tailrace.formats.definitions import FunctionDef, GraphDef, NodeDef, Ref, StoredTensor
+from tailrace.graph.ir import MISSING, REGISTERED, Block, Node, Value, constant
+from tailrace.graph.order import Frame, Item, schedule
+from tailrace.ops.table import OpDef, Output, find_op, list_outputs
+from tailrace.registry import OpFunction
+
+Guards = frozenset[Value]
+UNGUARDED: Guards = frozenset()
+GUARDED = OpDef("_Guarded", kernel=Identity, inputs=1)  # a value that is dead when one of the node's guards is
+_MOST_UNDECLARED_OUTPUTS = 1 << 16
+
+
+class Edge(NamedTuple):
+    """A tensor of the file's graph: a value, for as long as none of the guards is dead."""
+
+    value: Value
+    guards: Guards = UNGUARDED
+
+
+class Lowered(NamedTuple):
+    """What became of one of the file's nodes."""
+
+    outputs: Sequence[Edge]
+    guards: Guards  # what a control edge from it passes on
+    ports: Sequence[str] = ()
+    foreign: Node | None = None  # if the op is registered or missing
+
+
+# Lowers an op that holds functions or steers control, given the scope, the node, its inputs and its guards.
+Handler = Callable[["Scope", NodeDef, list[Edge], Guards], Lowered]
+
+
+class Lowering:
+    """What the scopes of one plan share."""
+
+    def __init__(
+        self,
+        graph: GraphDef,
+        environment: Environment,
+        registered: Mapping[str, OpFunction],
+        handlers: Mapping[str, Handler],
+        lower_frame: Callable[["Scope", Frame], None],
+    ) -> None:
+        self.graph, self.environment, self.registered = graph, environment, registered
+        self.handlers, self.lower_frame = handlers, lower_frame
+        self.callers: list[str] = []
+        self.depth = self.node_count = 0
+        self._schedules: dict[str, list[Item]] = {}
+
+    def function(self, name: str) -> tuple[FunctionDef, list[Item]]:
+        if name not in self.graph.functions:
+            raise ModelFormatError(f"the function {name!r} is not in the graph's library")
+        if name in self.callers:
+            raise ModelFormatError(f"the function {name!r} calls itself, which is not supported")
+        function = self.graph.functions[name]
+        if name not in self._schedules:
+            parameters = {Ref(parameter) for parameter in function.parameters}
+            roots = [*function.control_results, *(ref.node for ref in function.results if ref not in parameters)]
+            self._schedules[name] = schedule(function.nodes, roots, parameters, self.environment.limits.max_depth)
+        return function, self._schedules[name]
+
+
+class Scope:
+    """The top-level graph, or one call of a function."""
+
+    def __init__(
+        self, lowering: Lowering, block: Block, given: Mapping[Ref, Edge], prefix: str = "", guards: Guards = UNGUARDED
+    ) -> None:
+        self.lowering, self.block, self.given, self.prefix, self.guards = lowering, block, given, prefix, guards
+        self.lowered: dict[str, Lowered] = {}
+        self.switches: dict[tuple[Block, Edge], Node] = {}
+
+    def lower(self, items: Iterable[Item]) -> None:
+        for item in items:
+            try:
+                if isinstance(item, Frame):
+                    self.lowering.lower_frame(self, item)
+                else:
+                    self.lowered[item.name] = self._lower_node(item)
+            except Exception as error:
+                if isinstance(error, TailraceError) and error.node is not None:
+                    raise
+                raise at_node(error, self.prefix + item.name, "loop" if isinstance(item, Frame) else item.op) from error
+
+    def edge(self, ref: Ref) -> Edge:
+        if ref in self.given:
+            return self.given[ref]
+        lowered, position = self.lowered[ref.node], ref.position
+        if lowered.foreign is not None and "ports" in lowered.foreign.attrs:
+            return Edge(_undeclared_output(lowered.foreign, ref), lowered.guards)
+        if ref.port is not None and any(lowered.ports):
+            matches = [index for index, port in enumerate(lowered.ports) if port == ref.port]
+            if not matches and len(set(lowered.ports)) > 1:
+                raise ModelFormatError(f"the node {ref.node!r} has no output {ref.port!r}")
+            position += matches[0] if matches else 0
+        if not 0 <= position < len(lowered.outputs):
+            raise InvalidArgumentError(f"the node {ref.node!r} has {len(lowered.outputs)} outputs, and no {position}")
+        return lowered.outputs[position]
+
+    def control_guards(self, names: Iterable[str]) -> Guards:
+        """Also keeps the nodes that a control edge asks for, where their effects are unknown."""
+        guards = self.guards
+        for name in names:
+            if lowered := self.lowered.get(name):
+                guards |= lowered.guards
+                if lowered.foreign is not None:
+                    lowered.foreign.pinned = True
+        return guards
+
+    def settle(self, edge: Edge, name: str, assumed: Guards = UNGUARDED) -> Value:
+        """A value that is itself dead when the edge is, for use where the guards `assumed` hold."""
+        if edge.guards <= assumed:
+            return edge.value
+        node = Node(self.prefix + name, GUARDED.name, [edge.value], {}, [edge.value.dtype], GUARDED, list(edge.guards))
+        return self.block.append(node).outputs[0]
+
+    @contextmanager
+    def inside(self, block: Block, guards: Guards = UNGUARDED) -> Any:
+        """Add nodes to a nested block."""
+        outer, limit = (self.block, self.guards), self.lowering.environment.limits.max_depth
+        self.block, self.guards = block, guards
+        self.lowering.depth += 1
+        if self.lowering.depth > limit:
+            raise LimitError(f"loops, branches and calls are nested more than {limit} deep")
+        yield
+        self.lowering.depth -= 1
+        self.block, self.guards = outer
+
+    def call(self, name: str, arguments: Sequence[Edge], caller: str, guards: Guards = UNGUARDED) -> list[Edge]:
+        function, items = self.lowering.function(name)
+        if len(arguments) != len(function.parameters):
+            raise ModelFormatError(f"{name!r} takes {len(function.parameters)} inputs, but gets {len(arguments)}")
+        given = {Ref(parameter): Edge(edge.value, guards) for parameter, edge in zip(function.parameters, arguments)}
+        scope = Scope(self.lowering, self.block, given, f"{self.prefix}{caller}/")
+        self.lowering.callers.append(name)
+        with scope.inside(self.block, guards):
+            scope.lower(items)
+            scope.control_guards(function.control_results)
+        self.lowering.callers.pop()
+        return [scope.edge(ref) for ref in function.results]
+
+    def _lower_node(self, node: NodeDef) -> Lowered:
+        lowering, guards = self.lowering, self.control_guards(node.controls)
+        lowering.node_count += 1
+        if lowering.node_count > lowering.environment.limits.max_nodes:
+            raise LimitError(f"the graph has more than {lowering.environment.limits.max_nodes:,} nodes")
+        edges = [self.edge(ref) for ref in node.inputs]
+        if node.op not in lowering.registered and node.op in lowering.handlers:
+            return lowering.handlers[node.op](self, node, edges, guards)
+        return self.apply(node.name, node.op, [edge.value for edge in edges], node.attrs, joined(guards, edges))
+
+    def apply(self, name: str, op: str, inputs: list[Value], attrs: Mapping[str, Any], guards: Guards) -> Lowered:
+        """Add one op, whatever defines it."""
+        lowering = self.lowering
+        is_function = op in lowering.graph.functions
+        definition = None if is_function else find_op(op)
+        if definition is not None and definition.defaults:
+            attrs = {**definition.defaults, **attrs}
+        if op in lowering.registered or (definition is None and not is_function):
+            return self._foreign(name, op, inputs, attrs, guards, definition)
+        if definition is None:
+            results = self.call(op, [Edge(value) for value in inputs], name, guards)
+            return Lowered(results, guards, lowering.graph.functions[op].result_ports)
+        least, most = definition.input_range
+        if len(inputs) < least or (most is not None and len(inputs) > most):
+            wanted = least if least == most else f"at least {least}" if most is None else f"{least} to {most}"
+            raise ModelFormatError(f"it takes {wanted} inputs, but has {len(inputs)}")
+        outputs = list_outputs(definition.outputs, attrs)
+        if definition.expand is not None:
+            supplied = {**attrs, "node_name": name, "environment": lowering.environment}
+            made = definition.expand(_Expansion(self, name, guards), *inputs, **definition.function_arguments(supplied))
+            values = [made] if isinstance(made, Value) else made
+        else:
+            dtypes = [output.dtype for output in outputs]
+            values = self.block.append(
+                Node(self.prefix + name, op, inputs, attrs, dtypes, definition, [*guards])
+            ).outputs
+        return Lowered([Edge(value, guards) for value in values], guards, [output.port for output in outputs])
+
+    def _foreign(
+        self, name: str, op: str, inputs: list[Value], attrs: Mapping[str, Any], guards: Guards, built_in: OpDef | None
+    ) -> Lowered:
+        function = self.lowering.registered.get(op)
+        notation = built_in.outputs if built_in else self.lowering.graph.op_outputs.get(op)
+        outputs: list[Output] = [] if notation is None else list_outputs(notation, attrs)
+        about: dict[str, Any] = {"function": function, "attrs": attrs}
+        if notation is None:
+            about["ports"] = []
+        kind = MISSING if function is None else REGISTERED
+        node = Node(self.prefix + name, kind, inputs, about, [output.dtype for output in outputs], None, [*guards])
+        node.label, node.pinned = op, built_in is not None and built_in.stateful
+        self.block.append(node)
+        return Lowered([Edge(value, guards) for value in node.outputs], guards, [out.port for out in outputs], node)
+
+
+def joined(guards: Guards, edges: Iterable[Edge]) -> Guards:
+    for edge in edges:
+        if edge.guards:
+            guards |= edge.guards
+    return guards
+
+
+def _undeclared_output(node: Node, ref: Ref) -> Value:
+    """An op that nothing describes has the outputs that the graph uses."""
+    if not 0 <= ref.position < _MOST_UNDECLARED_OUTPUTS:
+        raise ModelFormatError(f"the node {ref.node!r} has no output {ref.position}")
+    ports, key = node.attrs["ports"], (ref.port, ref.position)
+    if key not in ports:
+        ports.append(key)
+        node.outputs.append(Value(None, node))
+    return node.outputs[ports.index(key)]
+
+
+class _Expansion:
+    """The Builder of a composite op."""
+
+    def __init__(self, scope: Scope, name: str, guards: Guards) -> None:
+        self._scope, self._name, self._guards = scope, name, guards
+
+    def __call__(self, op: str, *inputs: Value, **attrs: Any) -> Value:
+        attrs.setdefault("T", inputs[0].dtype if inputs else None)
+        lowered = self._scope.apply(self._name, op, list(inputs), attrs, self._guards)
+        if lowered.foreign is not None and "ports" in lowered.foreign.attrs:
+            return _undeclared_output(lowered.foreign, Ref(self._name))
+        return lowered.outputs[0].value
+
+    def constant(self, tensor: Array | StoredTensor) -> Value:
+        return constant(tensor)

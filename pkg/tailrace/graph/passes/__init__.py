@@ -1,0 +1,14 @@
+"""Rewrites that keep a graph's results and make it cheaper to run."""
+
+from tailrace.environment import Environment
+from tailrace.graph.ir import Block
+from tailrace.graph.passes import simplify
+from tailrace.graph.passes.prune import prune
+from tailrace.graph.passes.rewriting import rewrite
+
+
+def optimize(block: Block, environment: Environment) -> None:
+    prune(block)
+    for rules in (simplify.RULES,):
+        rewrite(block, rules, environment)
+        prune(block)

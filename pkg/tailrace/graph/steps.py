@@ -1,0 +1,117 @@
+"""A step of a plan, as the executor reads it, and the two kinds of Python function that can serve one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tailrace._core.kernel import Kernel
+from tailrace.conversion import Converter, as_array
+from tailrace.dtypes import CODES, Array, TensorSpec, numpy_dtype
+from tailrace.environment import Environment
+from tailrace.errors import InvalidArgumentError, at_node
+from tailrace.formats.definitions import StoredTensor
+from tailrace.graph.ir import REGISTERED, Node
+from tailrace.registry import OpNode
+
+_MOST_INPUTS_SHOWN = 6
+
+
+class Step:
+    """The kernel runs, or the function if there is no kernel or it declines. Then `releases` are emptied.
+
+    If one of the `guards` is dead, the step is skipped, and the next is `if_dead`. A kernel may jump to a `target`.
+    """
+
+    __slots__ = ("function", "guards", "if_dead", "inputs", "kernel", "name", "op", "outputs", "releases", "targets")
+
+    def __init__(
+        self, node: Node, kernel: Kernel | None, inputs: list[int], outputs: list[int], releases: list[int]
+    ) -> None:
+        self.name, self.op, self.kernel = node.name, node.label, kernel
+        self.inputs, self.outputs, self.releases = inputs, outputs, releases
+        self.function: _BuiltIn | _Registered | None = None
+        self.guards: Sequence[int] = ()
+        self.if_dead: int | None = None
+        self.targets: list[int] = []
+
+    def explain(self, error: Exception, inputs: list[TensorSpec], frames: str) -> NoReturn:
+        shown = [str(spec) for spec in inputs[:_MOST_INPUTS_SHOWN]] + ["..."] * (len(inputs) > _MOST_INPUTS_SHOWN)
+        notes = [f"inputs: {', '.join(shown)}"] * bool(shown) + [f"in the loop and iteration {frames!r}"] * bool(frames)
+        raise at_node(error, self.name, self.op, f" ({'; '.join(notes)})" if notes else "") from error
+
+
+def bind(step: Step, node: Node, environment: Environment) -> None:
+    """Give the step the node's kernel and function."""
+    if node.op == REGISTERED:
+        step.function = _Registered(node)
+        return
+    definition = node.definition
+    assert definition is not None
+    attrs = {**node.attrs, "node_name": node.name, "environment": environment}
+    try:
+        if definition.kernel is not None:
+            step.kernel = definition.kernel(**definition.kernel_arguments(attrs))
+        if definition.function is not None:
+            step.function = _BuiltIn(definition.function, definition.function_arguments(attrs), len(node.outputs))
+    except Exception as error:
+        step.explain(error, [], "")
+
+
+class _BuiltIn:
+    __slots__ = ("arguments", "count", "function")
+    foreign = False
+
+    def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any], count: int) -> None:
+        self.function, self.arguments, self.count = function, arguments, count
+
+    def __call__(self, inputs: list[Array], context: Any) -> list[Array]:
+        with np.errstate(all="ignore"):
+            result = self.function(*inputs, **self.arguments)
+        results = result if isinstance(result, tuple | list) else (result,)
+        if len(results) != self.count:
+            raise InvalidArgumentError(f"it makes {len(results)} outputs, but its attrs state {self.count}")
+        return [as_array(item) for item in results]
+
+
+class _Registered:
+    foreign = True
+
+    def __init__(self, node: Node) -> None:
+        self.name, self.op, self.function = node.name, node.label, node.attrs["function"]
+        self.attrs = {name: _plain(value) for name, value in node.attrs["attrs"].items() if name[:1] != "_"}
+        self.ports: list[tuple[str | None, int]] | None = node.attrs.get("ports")
+        self.converters = [
+            Converter(f"output {index}", TensorSpec(numpy_dtype(out.dtype), None) if out.dtype in CODES else None)
+            for index, out in enumerate(node.outputs)
+        ]
+
+    def __call__(self, inputs: list[Array], context: Any) -> list[Array]:
+        attrs = {name: value.copy() if isinstance(value, list) else value for name, value in self.attrs.items()}
+        result = self.function(OpNode(self.name, self.op, inputs, attrs, context))
+        results = _listed(result) if self.ports is None else [self._pick(result, *port) for port in self.ports]
+        if len(results) != len(self.converters) and self.converters:
+            raise InvalidArgumentError(f"the op has {len(self.converters)} outputs, but returned {len(results)}")
+        return [convert(item) for convert, item in zip(self.converters, results)]
+
+    def _pick(self, result: Any, port: str | None, position: int) -> Any:
+        """A function's body names outputs, and nothing says in which order this op has them."""
+        assert self.ports is not None
+        results = _listed(result[port] if isinstance(result, dict) and port in result else result)
+        if port is not None and not isinstance(result, dict):
+            names = sorted({str(name) for name, _ in self.ports})
+            if len(names) > 1 or len(results) > len(self.ports):
+                raise InvalidArgumentError(f"the graph uses its outputs by name: return a dict with the keys {names}")
+        if position >= len(results):
+            raise InvalidArgumentError(f"the graph uses output {position}, but the op returned {len(results)}")
+        return results[position]
+
+
+def _listed(result: Any) -> Sequence[Any]:
+    return () if result is None else result if isinstance(result, list | tuple) else (result,)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, StoredTensor):
+        return value.read()
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value

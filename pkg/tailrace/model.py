@@ -1,0 +1,130 @@
+"""A loaded model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, overload
+
+from tailrace.cores import usable_cores
+from tailrace.dtypes import Array, TensorSpec
+from tailrace.environment import Environment
+from tailrace.errors import InvalidArgumentError
+from tailrace.formats import read_model
+from tailrace.formats.definitions import ModelDef, read_tensor
+from tailrace.limits import Limits
+from tailrace.naming import unknown_name
+from tailrace.registry import OpFunction, check_op
+from tailrace.runner import Runner
+from tailrace.signature import Signature
+
+DEFAULT_SIGNATURE = "serving_default"
+
+
+def load(
+    source: Any,
+    *,
+    signature: str = DEFAULT_SIGNATURE,
+    tags: Sequence[str] = ("serve",),
+    checkpoint: Any = None,
+    threads: int | None = None,
+    ops: Mapping[str, OpFunction] | None = None,
+    limits: Limits | None = None,
+    seed: int | None = None,
+) -> "Model":
+    """Open a model from a file, a folder, GraphDef bytes, or a mapping of relative names to the files' bytes.
+
+    `signature` is the one that `predict` calls. `threads` bounds the threads of one call, and is by default the
+    cores that the process may use. `ops` registers ops for this model alone. `seed` makes random ops repeatable.
+    """
+    definition = read_model(source, tags=tags, checkpoint=checkpoint)
+    return Model(definition, signature=signature, threads=threads, ops=ops, limits=limits, seed=seed)
+
+
+class Model:
+    """What `load` returns. Any number of threads may call it at once."""
+
+    def __init__(
+        self,
+        definition: ModelDef,
+        *,
+        signature: str = DEFAULT_SIGNATURE,
+        threads: int | None = None,
+        ops: Mapping[str, OpFunction] | None = None,
+        limits: Limits | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
+            raise InvalidArgumentError(f"threads must be a positive integer or None, but is {threads!r}")
+        for name, function in (ops or {}).items():
+            check_op(name, function)
+        environment = Environment(limits or Limits(), seed)
+        self._runner = Runner(definition, environment, min(threads or usable_cores(), 1024), dict(ops or {}))
+        self._origin, self._signature_name = definition.origin, signature
+        self.metadata = definition.metadata
+        self.weights: Mapping[str, Array] = _Weights(self._runner)
+        self.signatures = {name: Signature(name, ports, self._runner) for name, ports in definition.signatures.items()}
+        if signature != DEFAULT_SIGNATURE:  # a model without the default still serves `signatures` and `execute`
+            self._signature()
+        self._runner.start()
+
+    def _signature(self) -> Signature:
+        if self._signature_name not in self.signatures:
+            raise unknown_name(self._origin, "signature", self._signature_name, self.signatures)
+        return self.signatures[self._signature_name]
+
+    @property
+    def inputs(self) -> dict[str, TensorSpec]:
+        return self._signature().inputs
+
+    @property
+    def outputs(self) -> dict[str, TensorSpec]:
+        return self._signature().outputs
+
+    def predict(self, x: Any = None, out: Mapping[str, Array] | None = None) -> dict[str, Array]:
+        """Call the signature with one array, or with a dict of them. `out` holds arrays to write results into."""
+        return self._signature()(x, out)
+
+    __call__ = predict
+
+    @overload
+    def execute(self, feeds: Mapping[str, Any], outputs: str) -> Array: ...
+    @overload
+    def execute(self, feeds: Mapping[str, Any], outputs: list[str] | tuple[str, ...]) -> list[Array]: ...
+    def execute(self, feeds: Mapping[str, Any], outputs: str | Sequence[str]) -> Array | list[Array]:
+        """Feed and fetch any tensors, named "node" or "node:1". One name gives one array, a list a list."""
+        single = isinstance(outputs, str)
+        try:
+            values, key = feeds.values(), (tuple(feeds), (str(outputs),) if single else tuple(outputs), None)
+        except (AttributeError, TypeError):
+            raise InvalidArgumentError("execute takes a dict of feeds, and a name or a list of names") from None
+        results = self._runner.run(key, values)
+        return results[0] if single else results
+
+    def close(self) -> None:
+        """Free the model's memory. Later calls raise a TailraceError."""
+        self._runner.close()
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Weights(Mapping[str, Array]):
+    """Decodes a weight when it is asked for."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    def __getitem__(self, name: str) -> Array:
+        view = read_tensor(self._runner.model.weights[name]).view()
+        view.flags.writeable = False
+        return view
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._runner.model.weights
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._runner.model.weights)
+
+    def __len__(self) -> int:
+        return len(self._runner.model.weights)

@@ -1,0 +1,56 @@
+"""Ops that hold a value or pass one on. All but Print and Assert vanish when the graph is lowered."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tailrace._core.kernels.control import Assert
+from tailrace.dtypes import Array
+from tailrace.errors import InvalidArgumentError
+from tailrace.ops.table import composite_op, op
+
+if TYPE_CHECKING:
+    from tailrace.graph.ir import Builder, Value
+
+
+@composite_op("Const", "HostConst", inputs=0, outputs="dtype")
+def const(build: "Builder", *, value: Any) -> "Value":
+    return build.constant(value)
+
+
+@op("Placeholder", "PlaceholderV2", outputs="dtype")
+def placeholder(*, shape: Any = None) -> Array:
+    raise InvalidArgumentError("it needs a feed")
+
+
+@composite_op("PlaceholderWithDefault", inputs=1, outputs="dtype")
+@composite_op("Identity", "RefIdentity", "Snapshot", "StopGradient", "PreventGradient", inputs=1)
+@composite_op("GuaranteeConst", "DeepCopy", "DebugGradientIdentity", inputs=1)
+@composite_op("IdentityN", inputs=(0, None))
+@composite_op("LoopCond", inputs=1, outputs="bool")
+@composite_op("NoOp", "ControlTrigger", inputs=0, outputs="")
+def identity(build: "Builder", *inputs: "Value") -> tuple["Value", ...]:
+    return inputs
+
+
+def _summary(tensor: Array, count: int) -> str:
+    """Escapes whatever a terminal would act on."""
+    shown = tensor.ravel() if count < 0 else tensor.ravel()[:count]
+    words = [repr(item.decode(errors="replace"))[1:-1] if isinstance(item, bytes) else str(item) for item in shown]
+    return f"[{' '.join(words)}{'...' if shown.size < tensor.size else ''}]"
+
+
+@op("Assert", outputs="", stateful=True, kernel=Assert)
+def assert_(condition: Array, *data: Array, summarize: int = 3) -> tuple[()]:
+    if condition.dtype != np.bool_ or condition.ndim:
+        raise InvalidArgumentError("the condition must be a bool scalar")
+    if not condition:
+        raise InvalidArgumentError(" ".join(["assertion failed:", *(_summary(item, summarize) for item in data)]))
+    return ()
+
+
+@op("Print", stateful=True)
+def print_(x: Array, *data: Array, message: str = "", first_n: int = -1, summarize: int = 3) -> Array:
+    print(repr(message)[1:-1], *(_summary(item, summarize) for item in data), sep="", file=sys.stderr)
+    return x

@@ -1,0 +1,75 @@
+"""A named way to call a model."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from tailrace.dtypes import Array, TensorSpec
+from tailrace.errors import InvalidArgumentError
+from tailrace.formats.definitions import Port, SignatureDef
+from tailrace.naming import unknown_name
+from tailrace.runner import Runner
+
+
+class Signature:
+    """Callable like `Model.predict`. The signatures of a model share its state."""
+
+    def __init__(self, name: str, definition: SignatureDef, runner: Runner) -> None:
+        self.name, self._definition, self._runner = name, definition, runner
+        self._input_keys, self._output_keys = tuple(definition.inputs), tuple(definition.outputs)
+        self._feeds = tuple(port.tensor for port in definition.inputs.values())
+        self._fetches = tuple(port.tensor for port in definition.outputs.values())
+
+    @cached_property
+    def inputs(self) -> dict[str, TensorSpec]:
+        return self._specs(self._definition.inputs)
+
+    @cached_property
+    def outputs(self) -> dict[str, TensorSpec]:
+        return self._specs(self._definition.outputs)
+
+    def _specs(self, ports: Mapping[str, Port]) -> dict[str, TensorSpec]:
+        return {key: port.spec or self._runner.spec(port.tensor) for key, port in ports.items()}
+
+    def __call__(self, x: Any = None, out: Mapping[str, Array] | None = None) -> dict[str, Array]:
+        keys, feeds = self._input_keys, self._feeds
+        if type(x) is not dict:
+            x = self._by_key(x)
+        try:
+            values = [x[key] for key in keys]
+        except KeyError:
+            values = []
+        if len(values) != len(x) or len(values) != len(keys):
+            # An input that is left out may have a default, or be of no use to the outputs.
+            keys, values = tuple(x), list(x.values())
+            feeds = tuple(self._port(key, self._definition.inputs, "input").tensor for key in keys)
+        targets = None if out is None else self._targets(out)
+        results = self._runner.run((feeds, self._fetches, self.name), values, targets)
+        return dict(zip(self._output_keys, results))
+
+    def _by_key(self, x: Any) -> Mapping[str, Any]:
+        if x is None or isinstance(x, Mapping):
+            return x or {}
+        if len(self._input_keys) != 1:
+            raise InvalidArgumentError(
+                f"the signature {self.name!r} takes a dict with the keys {list(self._input_keys)}"
+            )
+        return {self._input_keys[0]: x}
+
+    def _targets(self, out: Mapping[str, Array]) -> list[Array | None]:
+        if not isinstance(out, Mapping):
+            raise InvalidArgumentError(f"out must be a dict with any of the keys {list(self._output_keys)}")
+        for key in out:
+            self._port(key, self._definition.outputs, "output")
+        return [out.get(key) for key in self._output_keys]
+
+    def _port(self, key: str, ports: Mapping[str, Port], kind: str) -> Port:
+        if key not in ports:
+            raise unknown_name(f"the signature {self.name!r}", kind, key, ports)
+        return ports[key]
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{key!r}: {spec}" for key, spec in side.items()) for side in (self.inputs, self.outputs)
+        )
+        return f"<tailrace.Signature {self.name!r} ({inputs}) -> ({outputs})>"
