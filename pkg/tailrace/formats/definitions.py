@@ -7,6 +7,7 @@ An attr is a bool, an int, a float, a str, a FunctionName, a shape, a tensor, or
 - A shape is a `PartialShape`.
 - A tensor is a read-only array, or a StoredTensor.
 """
+
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence

@@ -152,9 +152,9 @@ class FolderFiles(ModelFiles):
     def __init__(self, folder: str, main_file: str | None = None) -> None:
         super().__init__()
         self._folder, self._root = folder, os.path.realpath(folder)
-        self._homes = [self._root]
+        self._store = self._root
         if main_file is not None:
-            self._homes.append(os.path.dirname(os.path.realpath(os.path.join(self._root, main_file))))
+            self._store = os.path.dirname(os.path.realpath(os.path.join(self._root, main_file)))
 
     def describe(self, name: str) -> str:
         return os.path.join(self._folder, name) if name else self._folder
@@ -175,7 +175,8 @@ class FolderFiles(ModelFiles):
 
     def _resolve(self, name: str) -> str:
         path = os.path.realpath(os.path.join(self._root, name))
-        if not any(path.startswith(os.path.join(home, "")) for home in self._homes):
+        in_store = os.path.dirname(path) == self._store or path == os.path.join(self._store, *name.split("/"))
+        if not in_store and not path.startswith(os.path.join(self._root, "")):
             raise ModelFormatError(
                 f"{self.describe(name)} is a link that leads outside the model's folder: replace it with a copy"
             )

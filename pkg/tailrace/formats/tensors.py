@@ -1,4 +1,5 @@
 """Turn the fields of a TensorProto into a tensor."""
+
 from __future__ import annotations
 
 import math

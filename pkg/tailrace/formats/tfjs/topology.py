@@ -1,4 +1,5 @@
 """Convert the JSON form of a GraphDef, giving each Const its weight."""
+
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
@@ -39,7 +40,7 @@ class Converter:
 
     def node(self, node: Json, function: str | None = None) -> NodeDef:
         name, op = name_of(node), name_of(node, "op")
-        attrs = {}
+        attrs: dict[str, Any] = {}
         if op == "Const" and (weight := self._weight_of(name, function)):
             attrs["dtype"] = declared_type(node) or weight.dtype
             attrs["value"] = weight.as_tensor(attrs["dtype"])

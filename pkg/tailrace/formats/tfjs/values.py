@@ -1,8 +1,10 @@
 """Protobuf's values as TF.js files spell them in JSON, in the present dialect and in the early one."""
+
 from __future__ import annotations
 
 import binascii
 import struct
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tailrace.dtypes import CODES, Array, PartialShape
@@ -38,7 +40,8 @@ def name_of(parent: dict[str, Any], key: str = "name") -> str:
 
 
 def as_int(value: Any) -> int:
-    number = int(value) if type(value) is str else expect(value, int, "a number here")
+    is_spelled_otherwise = type(value) is str or (type(value) is float and value.is_integer())
+    number = int(value) if is_spelled_otherwise else expect(value, int, "a size or an integer attr")
     if not -(1 << 63) <= number < 1 << 63:
         raise ValueError(f"{value!r:.60} does not fit in 64 bits")
     return number
@@ -73,9 +76,14 @@ def as_tensor(value: Any, place: str) -> Array | StoredTensor:
     if not content and not values and dtype in CODES and 0 not in (shape or ()):
         # The converter strips the values that it moves into shards, so none here does not mean zeros.
         raise ValueError("its value is neither in the graph nor in weightsManifest")
-    parse = {"string_val": as_bytes, "float_val": _as_float32, "bool_val": _as_bool}.get(value_field(dtype))
-    parse = parse or (float if dtype.startswith(("float64", "complex")) else int)
+    parse = _value_parser(dtype)
     return decode_tensor(place, dtype, shape, lambda: content, [parse(item) for item in values])
+
+
+def _value_parser(dtype: str) -> Callable[[Any], Any]:
+    if dtype.startswith(("float64", "complex")):
+        return float
+    return {"string": as_bytes, "float32": _as_float32, "bool": _as_bool}.get(dtype, int)
 
 
 def _as_float32(value: Any) -> float:

@@ -1,4 +1,5 @@
 """Read the weights that a manifest lists. Each gets a buffer of its own, so each can be freed alone."""
+
 from __future__ import annotations
 
 import math
@@ -15,7 +16,7 @@ from tailrace.formats.files import ModelFiles, beside
 from tailrace.formats.foreign import refuse_stand_in
 from tailrace.formats.nodes import Malformed, partial_shape
 from tailrace.formats.tensors import constant_spec, deferred, read_only
-from tailrace.formats.tfjs.values import field, items, name_of
+from tailrace.formats.tfjs.values import as_int, field, items, name_of
 
 _STORED_TYPES = ("float32", "int32", "bool", "complex64", "string")
 _QUANTISED_TYPES = ("uint8", "uint16", "float16")
@@ -150,7 +151,7 @@ def _read_weight(entry: dict[str, Any], name: str, shards: _Shards) -> Weight:
             raise ValueError(f"{dtype} cannot be quantised as {stored_type!r}")
         if stored_type != "float16":
             affine = float(quantization["scale"]), float(quantization["min"])
-    sizes = items(entry, "shape", int)
+    sizes = map(as_int, field(entry, "shape", list))
     element, shape = constant_spec(stored_type, partial_shape(sizes, unknown_rank="shape" not in entry))
     count = math.prod(shape)
     if element == STRING:
