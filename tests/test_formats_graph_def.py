@@ -133,8 +133,7 @@ def numbered_names(message):
     yield from ((each.name, str(each.number)) for each in getattr(message, "field", ()))
     yield from ((each.name, str(each.number)) for enum in message.enum_type for each in enum.value)
     for nested in message.nested_type if hasattr(message, "nested_type") else message.message_type:
-        if not nested.options.map_entry:
-            yield from numbered_names(nested)
+        yield from numbered_names(nested)
 
 
 def test_the_descriptor_set_has_the_fields_of_the_proto_file():

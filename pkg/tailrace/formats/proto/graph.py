@@ -8,6 +8,7 @@ from typing import Any
 from tailrace.dtypes import Array, PartialShape
 from tailrace.formats.definitions import FunctionDef, FunctionName, GraphDef, NodeDef, StoredTensor
 from tailrace.formats.nodes import LazyMapping, is_annotation, make_node, parse_ref, partial_shape, type_name
+from tailrace.formats.proto.messages import as_dict
 from tailrace.formats.tensors import decode_tensor, value_field
 
 _LIST_FIELDS = ("i", "s", "type", "f", "b", "shape", "tensor", "func")
@@ -48,7 +49,7 @@ def convert_tensor(tensor: Any, place: str) -> Array | StoredTensor:
 def _nodes(nodes: Iterable[Any], place: str, producer: int) -> Mapping[str, NodeDef]:
     def convert(node: Any) -> NodeDef:
         attrs = {}
-        for name, attr in node.attr.items():
+        for name, attr in as_dict(node.attr).items():
             if not is_annotation(name) and (field := attr.WhichOneof("value")):
                 attrs[name] = _attr(field, getattr(attr, field), f"{place} {node.name!r}")
         return make_node(node.name, node.op, list(node.input), attrs, producer)
@@ -76,7 +77,7 @@ def _attr(field: str, value: Any, place: str) -> Any:
 
 
 def _function(function: Any, origin: str, producer: int) -> FunctionDef:
-    signature, returned = function.signature, dict(function.ret)
+    signature, returned = function.signature, as_dict(function.ret)
     ports = tuple(output.name for output in signature.output_arg)
     return FunctionDef(
         name=signature.name,
@@ -84,5 +85,5 @@ def _function(function: Any, origin: str, producer: int) -> FunctionDef:
         nodes=_nodes(function.node_def, f"{origin}: in function {signature.name!r}, node", producer),
         results=tuple(parse_ref(returned[port]) for port in ports),
         result_ports=ports,
-        control_results=tuple(sorted(function.control_ret.values())),
+        control_results=tuple(sorted(as_dict(function.control_ret).values())),
     )

@@ -4,6 +4,7 @@ They live in a pool of their own, so they neither clash with TensorFlow's nor ti
 """
 
 import os
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -32,6 +33,11 @@ def message_class(name: str) -> Any:
     if hasattr(factory, "GetMessageClass"):
         return factory.GetMessageClass(descriptor)
     return factory.MessageFactory(_pool()).GetPrototype(descriptor)  # protobuf 4.21
+
+
+def as_dict(entries: Iterable[Any]) -> dict[str, Any]:
+    """A field that TensorFlow declares as a map. Of entries with one key, the last counts."""
+    return {entry.key: entry.value for entry in entries}
 
 
 def read_message(kind: str, files: ModelFiles, name: str) -> Any:
