@@ -7,10 +7,10 @@ import numpy as np
 
 from tailrace.errors import InvalidArgumentError, TailraceError
 
-Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
-DType: TypeAlias = "np.dtype[Any]"
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+DType: TypeAlias = np.dtype[Any]
 # None stands for an unknown dimension, or in place of the tuple for an unknown rank.
-PartialShape: TypeAlias = "tuple[int | None, ...] | None"
+PartialShape: TypeAlias = tuple[int | None, ...] | None
 
 NAMES = {
     1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 7: "string", 8: "complex64",
