@@ -38,6 +38,9 @@ FAMILIES = (
     "resize",
     "indexing",
     "control",
+    "ranking",
+    "special",
+    "quantization",
 )
 
 SUPPLIED = ("node_name", "environment")

@@ -5,6 +5,7 @@
    vtail  the first n lanes, 0 <= n <= VL. A partial load gives 0 in the other lanes and touches no memory for them.
 
    v_max(a, b) and v_min(a, b) give NaN when b is NaN. When only a is, the result depends on the instruction set.
+   v_max_lanes is for lanes without NaN. v_mantissa(x, &e) is the m in [1, 2) of a positive, normal x = m 2^e.
    v_fma(a, b, c) is a * b + c. v_round rounds halves to even. v_pow2(n) is 2^n for a whole n in [-126, 127]. */
 #ifndef TR_VEC_H
 #define TR_VEC_H
@@ -30,5 +31,9 @@
 TR_INLINE vf v_zero(void) { return v_set(0.0f); }
 TR_INLINE vf v_clamp(vf x, vf low, vf high) { return v_min(high, v_max(low, x)); }
 TR_INLINE vb v_greater(vf a, vf b) { return v_less(b, a); }
+
+/* NaN when either is. */
+TR_INLINE vf v_maximum(vf a, vf b) { return v_select(v_equal(a, a), v_max(a, b), a); }
+TR_INLINE vf v_minimum(vf a, vf b) { return v_select(v_equal(a, a), v_min(a, b), a); }
 
 #endif

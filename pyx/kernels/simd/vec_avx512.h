@@ -33,3 +33,9 @@ TR_INLINE vb v_equal(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ); 
 TR_INLINE vf v_select(vb which, vf yes, vf no) { return _mm512_mask_blend_ps(which, no, yes); }
 
 TR_INLINE float v_sum_lanes(vf x) { return _mm512_reduce_add_ps(x); }
+TR_INLINE float v_max_lanes(vf x) { return _mm512_reduce_max_ps(x); }
+
+TR_INLINE vf v_mantissa(vf x, vf *exponent) {
+    *exponent = _mm512_getexp_ps(x);
+    return _mm512_getmant_ps(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero);
+}

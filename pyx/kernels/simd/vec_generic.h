@@ -41,3 +41,13 @@ TR_INLINE vb v_equal(vf a, vf b) { return a == b; }
 TR_INLINE vf v_select(vb which, vf yes, vf no) { return which ? yes : no; }
 
 TR_INLINE float v_sum_lanes(vf x) { return x; }
+TR_INLINE float v_max_lanes(vf x) { return x; }
+
+TR_INLINE vf v_mantissa(vf x, vf *exponent) {
+    uint32_t bits;
+    memcpy(&bits, &x, sizeof x);
+    *exponent = (float)(bits >> 23) - 127.0f;
+    bits = (bits & 0x007fffff) | 0x3f800000;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}

@@ -40,4 +40,46 @@ TR_INLINE vf v_tanh(vf x) {
 
 TR_INLINE vf v_elu(vf x) { return v_select(v_less(x, v_zero()), v_expm1(v_min(v_zero(), x)), x); }
 
+/* With x = (1 + f) 2^e and s = f / (2 + f), log(1 + f) is 2 atanh(s) = f - s (f - 2 s^2 / 3 - 2 s^4 / 5 - ...). */
+TR_INLINE vf v_log(vf x) {
+    vb tiny = v_less(x, v_set(1e-30f));
+    vf e, m = v_mantissa(v_select(tiny, v_mul(x, v_set(16777216.0f)), x), &e);
+    vb high = v_greater(m, v_set(1.41421356f));
+    e = v_add(v_select(high, v_add(e, v_set(1.0f)), e), v_select(tiny, v_set(-24.0f), v_zero()));
+    vf f = v_sub(v_select(high, v_mul(m, v_set(0.5f)), m), v_set(1.0f));
+    vf s = v_div(f, v_add(f, v_set(2.0f))), z = v_mul(s, s);
+    vf p = v_fma(z, v_set(2.0f / 9), v_set(2.0f / 7));
+    p = v_fma(p, z, v_set(2.0f / 5));
+    p = v_fma(p, z, v_set(2.0f / 3));
+    vf y = v_fma(s, v_sub(v_mul(p, z), f), f);
+    y = v_fma(e, v_set(0.693145752f), v_fma(e, v_set(1.42860677e-6f), y));
+    y = v_select(v_less(x, v_set(INFINITY)), y, x);
+    return v_select(v_greater(x, v_zero()), y, v_select(v_equal(x, v_zero()), v_set(-INFINITY), v_set(NAN)));
+}
+
+TR_INLINE vf v_log1p(vf x) {
+    vf u = v_add(x, v_set(1.0f));
+    vf lost = v_div(v_sub(x, v_sub(u, v_set(1.0f))), u); /* by rounding u; NaN when u is 0 or infinite */
+    return v_add(v_log(u), v_select(v_equal(lost, lost), lost, v_zero()));
+}
+
+TR_INLINE vf v_softplus(vf x) { return v_add(v_max(v_zero(), x), v_log1p(v_exp(v_neg(v_abs(x))))); }
+
+/* Least-squares fits at Chebyshev nodes: erf(x) / x in x^2 below 1, and log(erfc(x)) in x - 1 from 1 to 4. */
+TR_INLINE vf v_erf(vf x) {
+    vf z = v_mul(x, x), p = v_fma(z, v_set(7.88249712e-05f), v_set(-0.0008018855f));
+    p = v_fma(p, z, v_set(0.00518931194f));
+    p = v_fma(p, z, v_set(-0.0268543288f));
+    p = v_fma(p, z, v_set(0.112835975f));
+    p = v_fma(p, z, v_set(-0.376126269f));
+    p = v_fma(p, z, v_set(0.12837917f));
+    vf t = v_sub(v_min(v_set(4.0f), v_abs(x)), v_set(1.0f)), q = v_fma(t, v_set(-0.00111896f), v_set(0.00894704945f));
+    q = v_fma(q, t, v_set(-0.0409619772f));
+    q = v_fma(q, t, v_set(-0.843246213f));
+    q = v_fma(q, t, v_set(-2.63895671f));
+    q = v_fma(q, t, v_set(-1.84960563f));
+    vf outer = v_sub(v_set(1.0f), v_exp(q));
+    return v_select(v_less(z, v_set(1.0f)), v_fma(p, x, x), v_select(v_less(x, v_zero()), v_neg(outer), outer));
+}
+
 #endif

@@ -52,3 +52,10 @@ TR_INLINE vb v_equal(vf a, vf b) { return vceqq_f32(a, b); }
 TR_INLINE vf v_select(vb which, vf yes, vf no) { return vbslq_f32(which, yes, no); }
 
 TR_INLINE float v_sum_lanes(vf x) { return vaddvq_f32(x); }
+TR_INLINE float v_max_lanes(vf x) { return vmaxvq_f32(x); }
+
+TR_INLINE vf v_mantissa(vf x, vf *exponent) {
+    uint32x4_t bits = vreinterpretq_u32_f32(x);
+    *exponent = v_sub(vcvtq_f32_u32(vshrq_n_u32(bits, 23)), v_set(127.0f));
+    return vreinterpretq_f32_u32(vorrq_u32(vandq_u32(bits, vdupq_n_u32(0x007fffff)), vdupq_n_u32(0x3f800000)));
+}

@@ -1,0 +1,13 @@
+from tailrace._core.kernel import Kernel
+
+class Reduce(Kernel):
+    def __init__(self, name: str, keep_dims: bool) -> None: ...
+
+class ArgExtreme(Kernel):
+    def __init__(self, name: str, wide: bool) -> None: ...
+
+class Scan(Kernel):
+    def __init__(self, name: str, exclusive: bool, reverse: bool) -> None: ...
+
+class Softmax(Kernel):
+    def __init__(self, logarithm: bool) -> None: ...
