@@ -32,6 +32,7 @@ FAMILIES = (
     "shape",
     "arithmetic",
     "convolution",
+    "slicing",
     "movement",
     "pooling",
     "reduction",
@@ -41,6 +42,8 @@ FAMILIES = (
     "ranking",
     "special",
     "quantization",
+    "scatter",
+    "diagonal",
 )
 
 SUPPLIED = ("node_name", "environment")

@@ -1,0 +1,3 @@
+from tailrace._core.kernel import Kernel
+
+class CopyKernel(Kernel): ...
