@@ -44,6 +44,9 @@ FAMILIES = (
     "quantization",
     "scatter",
     "diagonal",
+    "normalization",
+    "resampling",
+    "color",
 )
 
 SUPPLIED = ("node_name", "environment")
