@@ -13,9 +13,13 @@
 #if defined(_MSC_VER) && !defined(__clang__)
 #define TR_INLINE static __forceinline
 #define TR_UNROLL
+#define TR_LIKELY(condition) (condition)
+#define v_prefetch_far(address) ((void)(address))
 #else
 #define TR_INLINE static inline __attribute__((always_inline))
 #define TR_UNROLL _Pragma("GCC unroll 32")
+#define TR_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define v_prefetch_far(address) __builtin_prefetch(address, 0, 2) /* into the L2 cache; any address will do */
 #endif
 
 #if defined(TR_BUILD_AVX512)
@@ -27,6 +31,14 @@
 #else
 #include "vec_generic.h"
 #endif
+
+/* Keeps a loaded vector in a register, where the compiler would load it again for each use. */
+TR_INLINE vf v_hold(vf x) {
+#if defined(__GNUC__) && defined(TR_X86) && VL > 1
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
 
 TR_INLINE vf v_zero(void) { return v_set(0.0f); }
 TR_INLINE vf v_clamp(vf x, vf low, vf high) { return v_min(high, v_max(low, x)); }

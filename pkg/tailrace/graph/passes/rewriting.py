@@ -32,6 +32,12 @@ class Rules:
 
         return add
 
+    def __or__(self, other: "Rules") -> "Rules":
+        both = Rules()
+        for op, rules in (*self.by_op.items(), *other.by_op.items()):
+            both.by_op[op] += rules
+        return both
+
 
 class Rewrite:
     """The Builder of a rule. New nodes take the name and the guards of the one that they replace."""
@@ -45,8 +51,13 @@ class Rewrite:
         assert definition is not None
         attrs = {"T": inputs[0].dtype, **definition.defaults, **attrs}
         dtypes = [output.dtype for output in list_outputs(definition.outputs, attrs)]
-        self.added.append(Node(self.node.name, op, inputs, attrs, dtypes, definition, self.node.guards))
-        return self.added[-1].outputs[0]
+        node = Node(self.node.name, op, inputs, attrs, dtypes, definition, self.node.guards)
+        if op.startswith("_"):  # a fused node answers for the op that it starts with
+            origins = (value.node for value in self.node.inputs if value.node and value.node.op == op)
+            origin = next((other for other in origins if other.inputs[0] is inputs[0]), self.node)
+            node.name, node.label = origin.name, origin.label
+        self.added.append(node)
+        return node.outputs[0]
 
     def constant(self, tensor: Array | StoredTensor) -> Value:
         return constant(tensor)

@@ -1,0 +1,99 @@
+/* What happens to a layer's sums between the last multiply and the store. Part of layer.c. */
+
+#define EACH(i, count) TR_UNROLL for (int i = 0; i < (count); i++)
+
+TR_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+TR_INLINE vtail lanes_below(int64_t count) { return v_tail(count < 0 ? 0 : least(count, VL)); }
+
+TR_INLINE vf v_prelu(vf x, vf slope) { return v_select(v_less(x, v_zero()), v_mul(x, slope), x); }
+
+TR_INLINE vf v_hard_swish(vf x, vf shift, vf low, vf high, vf scale) {
+    return v_mul(v_mul(x, v_clamp(v_add(x, shift), low, high)), scale);
+}
+
+TR_INLINE int has_late_part(const Epilogue *e) {
+    return e->activation > ACT_HARD_SWISH || e->scales || e->residual == RESIDUAL_AFTER;
+}
+
+#define MAP_PIXELS(expression)                                                        \
+    for (int64_t m = 0; m < count; m++) {                                             \
+        float *out = t->out + (first + m) * t->out_stride;                            \
+        int64_t c = column;                                                           \
+        for (; c + VL <= end; c += VL) {                                              \
+            vf x = v_load(out + c);                                                   \
+            v_store(out + c, expression);                                             \
+        }                                                                             \
+        if (c < end) {                                                                \
+            vf x = v_load_tail(out + c, v_tail(end - c));                             \
+            v_store_tail(out + c, expression, v_tail(end - c));                       \
+        }                                                                             \
+    }
+
+/* Narrow pixels that lie side by side are one long pixel to a function that ignores the channel. */
+static void activate_stored(int activation, const Target *t, int64_t first, int64_t count, int64_t column, int64_t end) {
+    if (end - column == t->out_stride) end = column + count * t->out_stride, count = 1;
+    switch (activation) {
+    case ACT_SIGMOID: MAP_PIXELS(v_sigmoid(x)) break;
+    case ACT_SWISH: MAP_PIXELS(v_mul(x, v_sigmoid(x))) break;
+    case ACT_TANH: MAP_PIXELS(v_tanh(x)) break;
+    case ACT_ELU: MAP_PIXELS(v_elu(x)) break;
+    }
+}
+
+/* The rest of the epilogue, on `count` stored pixels from `first` on, in the channels [column, end). */
+static void finish_stored(const Epilogue *e, const Target *t, int64_t first, int64_t count, int64_t column, int64_t end) {
+    activate_stored(e->activation, t, first, count, column, end);
+    if (e->scales) MAP_PIXELS(v_fma(x, v_load(e->scales + c), v_load(e->shifts + c)))
+    if (e->residual == RESIDUAL_AFTER) {
+        end = least(end, t->residual_channels);
+        MAP_PIXELS(v_add(x, v_load_tail(t->residual + (first + m) * t->residual_stride + c, lanes_below(end - c))))
+    }
+}
+
+/* Stores the first `count` of MR pixels, each of NV vectors from `column` on. Only the last vector may be partial. */
+TR_INLINE void store_tile(const int MR, const int NV, vf *sums, const Epilogue *e, const Target *t, int64_t first,
+                          int count, int64_t column, const int partial, vtail tail) {
+    if (e->residual == RESIDUAL_BEFORE) {
+        const int64_t stride = t->residual_stride;
+        EACH(v, NV) {
+            const float *residual = t->residual + first * stride + column + v * VL;
+            vtail lanes = lanes_below(t->residual_channels - column - v * VL);
+            EACH(m, MR) if (m < count) sums[m * NV + v] = v_add(sums[m * NV + v], v_load_tail(residual + m * stride, lanes));
+        }
+    }
+    if (e->activation == ACT_CLAMP) {
+        vf low = v_set(e->low), high = v_set(e->high);
+        EACH(i, MR * NV) sums[i] = v_max(low, sums[i]);
+        if (e->high != INFINITY) EACH(i, MR * NV) sums[i] = v_min(high, sums[i]);
+    } else if (e->activation == ACT_PRELU) {
+        EACH(v, NV) {
+            vf slope = v_load(e->slopes + column + v * VL);
+            EACH(m, MR) sums[m * NV + v] = v_prelu(sums[m * NV + v], slope);
+        }
+    } else if (e->activation == ACT_HARD_SWISH) {
+        vf shift = v_set(e->shift), low = v_set(e->low), high = v_set(e->high), scale = v_set(e->scale);
+        EACH(i, MR * NV) sums[i] = v_hard_swish(sums[i], shift, low, high, scale);
+    }
+    const int64_t stride = t->out_stride;
+    float *out = t->out + first * stride + column;
+    EACH(m, MR) if (m < count) {
+        EACH(v, NV - partial) v_store(out + v * VL, sums[m * NV + v]);
+        if (partial) v_store_tail(out + (NV - 1) * VL, sums[m * NV + NV - 1], tail);
+        out += stride;
+    }
+}
+
+static void finish(const Epilogue *e, const float *source, int64_t source_stride, int64_t count, int64_t channels,
+                   const Target *t) {
+    enum { PIXELS = 8 };
+    for (int64_t first = 0; first < count; first += PIXELS) {
+        int pixels = (int)least(count - first, PIXELS);
+        for (int64_t c = 0; c < channels; c += VL) {
+            vtail tail = lanes_below(channels - c);
+            vf sums[PIXELS], bias = v_load(e->bias + c);
+            EACH(m, PIXELS) sums[m] = m < pixels ? v_add(v_load_tail(source + (first + m) * source_stride + c, tail), bias) : bias;
+            store_tile(PIXELS, 1, sums, e, t, first, pixels, c, 1, tail);
+        }
+        if (has_late_part(e)) finish_stored(e, t, first, pixels, 0, channels);
+    }
+}
