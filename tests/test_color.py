@@ -2,9 +2,9 @@ import colorsys
 
 import numpy as np
 import pytest
-from graphs import run_op
 from numpy.testing import assert_allclose
 
+from graphs import run_op
 from tailrace import TailraceError
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from graphs import Graph, run_op
 from numpy.testing import assert_allclose, assert_array_equal
 
+from graphs import Graph, run_op
 from tailrace import TailraceError
 
 NONE = np.zeros(0, np.float32)

@@ -2,9 +2,9 @@ from itertools import product
 
 import numpy as np
 import pytest
-from graphs import run_op
 from numpy.testing import assert_allclose, assert_array_equal
 
+from graphs import run_op
 from tailrace import TailraceError
 
 LOWEST = np.finfo(np.float32).min

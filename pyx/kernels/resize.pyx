@@ -205,7 +205,9 @@ cdef void resample_rows(void* argument, int64_t begin, int64_t end, int worker) 
         elif row.lower == previous:
             memcpy(out, out - length * item, view.count * job.channels * item)
         else:
-            job.kernels.pick_columns(out, source_row(job, &view, row.lower), view.columns, view.count, job.channels * item)
+            job.kernels.pick_columns(
+                out, source_row(job, &view, row.lower), view.columns, view.count, job.channels * item
+            )
         previous = row.lower
 
 

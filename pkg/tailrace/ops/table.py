@@ -9,8 +9,8 @@
     @composite_op("BiasRelu", inputs=2)
     def bias_relu(build, x, bias): return build("Relu", build("BiasAdd", x, bias))  # in terms of other ops
 
-An op may have a function and a kernel, with `@op(..., kernel=factory)`: the function then serves the dtypes that the kernel declines.
-A factory's parameters are attrs too, and it may return None to leave a node to the function.
+An op may have a function and a kernel, with `@op(..., kernel=factory)`: the function then serves the dtypes that the
+kernel declines. A factory's parameters are attrs too, and it may return None to leave a node to the function.
 
 A function gets read-only arrays and returns an array, or a tuple or list of them for any other number of outputs
 than one. It raises InvalidArgumentError for what TensorFlow refuses; the executor adds the node's name.

@@ -46,7 +46,7 @@ def _link(node: Node, sources: dict[Node | Value, list[Node | Value]]) -> None:
     if node.op == LOOP:
         header, body = node.blocks
         sources.update((output, [result]) for output, result in zip(node.outputs, header.results[1:]))
-        sources.update((value, ends) for value, *ends in zip(header.parameters, node.inputs, body.results))
+        sources.update((value, [*ends]) for value, *ends in zip(header.parameters, node.inputs, body.results))
     else:
         sources.update(
             (output, results) for output, *results in zip(node.outputs, *(block.results for block in node.blocks))
