@@ -29,7 +29,7 @@ BINARY = {
     "GreaterEqual": np.greater_equal,
 }  # fmt: skip
 FLOAT_BINARY = {
-    "RealDiv": np.divide, "FloorDiv": lambda x, y: np.floor(x / y), "Atan2": np.arctan2,
+    "RealDiv": np.divide, "FloorDiv": lambda x, y: np.floor(flushed(x / y)), "Atan2": np.arctan2,
     "Prelu": lambda x, y: np.where(x > 0, x, x * y), "DivNoNan": lambda x, y: np.where(y == 0, 0, x / y),
     "MulNoNan": lambda x, y: np.where(y == 0, 0, x * y),
 }  # fmt: skip
@@ -43,6 +43,11 @@ BROADCASTS = [
     ((3, 19, 20, 24), (3, 1, 1, 24)), ((700, 1), (7,)), ((9, 1, 70), (11, 1)), ((3, 2500), (3, 1)),
     ((2, 1, 3, 1, 9, 2), (4, 1, 5, 1, 2)), ((300, 47), (300, 1)), ((160, 1111), (1111,)),
 ]  # fmt: skip
+
+
+def flushed(x):
+    """Denormal results are zero, as in TensorFlow."""
+    return np.where(abs(x) < np.finfo(x.dtype).tiny, 0 * x, x)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -63,7 +63,7 @@ def test_an_empty_batch_has_nan_statistics():
     assert_array_equal([mean, variance], np.full((2, 2), np.nan))
 
 
-@pytest.mark.parametrize(("position", "name"), enumerate(["scale", "offset", "mean", "variance"]))
+@pytest.mark.parametrize(("position", "name"), [*enumerate(["scale", "offset", "mean", "variance"])])
 def test_a_vector_of_the_wrong_length_is_refused(position, name):
     vectors = [np.ones(1 if i == position else 2, np.float32) for i in range(4)]
     with pytest.raises(TailraceError, match=f"{name} must have shape"):

@@ -179,7 +179,7 @@ def approximate_equal(x: Array, y: Array, *, tolerance: float = 1e-5) -> Array:
 
 @op("LeakyRelu", kernel=lambda *, alpha=0.2: native.LeakyRelu(alpha))
 def leaky_relu(x: Array, *, alpha: float = 0.2, T: str = "float32") -> Array:
-    return compute(lambda x: _leaky(x, alpha), REAL, x)
+    return compute(lambda x: _leaky(x, float(np.float32(alpha))), REAL, x)
 
 
 def _bias_add_kernel(*, data_format: str = "NHWC") -> Kernel:
@@ -213,7 +213,7 @@ def select_v2(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
 
 
-@op("CheckNumerics", "CheckNumericsV2")
+@op("CheckNumerics", "CheckNumericsV2", stateful=True)
 def check_numerics(x: Array, *, message: str) -> Array:
     values = widened(x, FLOAT)
     if not np.isfinite(values).all():
