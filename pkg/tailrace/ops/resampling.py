@@ -63,7 +63,9 @@ def _resample(images: Array, size: Array, make_filter: Callable[[int, int, int],
 
 
 def _step(length: int, count: int, align_corners: bool) -> np.float32:
-    return _F32(length - 1) / _F32(count - 1) if align_corners and count > 1 and length > 1 else _F32(length) / _F32(count)
+    return (
+        _F32(length - 1) / _F32(count - 1) if align_corners and count > 1 and length > 1 else _F32(length) / _F32(count)
+    )
 
 
 def _normalized(weights: Array) -> Array:
