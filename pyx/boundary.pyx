@@ -1,24 +1,26 @@
 """Between NumPy arrays and tensors."""
 
+cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_Check, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_Check
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from tailrace._core.arena cimport Buffer, buffer_new
+from tailrace._core.arena cimport Buffer, arena_clear, arena_init, buffer_new
 from tailrace._core.tensor cimport (
     MAX_RANK,
     STRING,
     VARIANT,
-    Shape,
     Span,
     byte_size,
     copy_shape,
     element_count,
     tensor_allocate,
+    tensor_release,
     tensor_seal,
 )
 
@@ -83,6 +85,24 @@ cdef void release_adopted(Buffer* buffer) noexcept nogil:
         Py_XDECREF(<PyObject*>buffer.payload)
 
 
+cdef Buffer* adopting_buffer(Arena* arena, object array) except NULL:
+    cdef Buffer* buffer = buffer_new(arena, 0)
+    Py_INCREF(array)
+    buffer.payload, buffer.finalize = <PyObject*>array, release_adopted
+    return buffer
+
+
+cdef bint is_adopted(const Tensor* tensor) noexcept nogil:
+    return tensor.buffer != NULL and tensor.buffer.finalize == release_adopted
+
+
+cdef int readopt(Tensor* target, Arena* arena, const Tensor* source) except -1 with gil:
+    cdef Buffer* buffer = adopting_buffer(arena, <object>source.buffer.payload)
+    target[0] = source[0]
+    target.buffer = buffer
+    return 0
+
+
 cdef object tensor_from_array(Tensor* tensor, object value, Arena* arena, Ownership ownership):
     cdef cnp.ndarray array
     cdef Shape shape
@@ -110,10 +130,7 @@ cdef object tensor_from_array(Tensor* tensor, object value, Arena* arena, Owners
     else:
         tensor.size = element_count(&shape)
         if ownership == ADOPT:
-            tensor.buffer = buffer_new(arena, 0)
-            Py_INCREF(array)
-            tensor.buffer.payload = <PyObject*>array
-            tensor.buffer.finalize = release_adopted
+            tensor.buffer = adopting_buffer(arena, array)
         tensor.dtype = dtype
         tensor.data = data
         copy_shape(&tensor.shape, &shape)
@@ -156,7 +173,7 @@ cdef int copy_into(object target, const Tensor* tensor) except -1:
 
 cdef object view_as_array(const Tensor* tensor, object keeper):
     cdef cnp.ndarray array
-    cdef bint adopted = tensor.buffer != NULL and tensor.buffer.finalize == release_adopted
+    cdef bint adopted = is_adopted(tensor)
     if tensor.dtype == STRING or tensor.dtype == VARIANT or not (adopted or tensor.buffer == NULL):
         # The arena reuses its memory, and a traceback or a registered op may hold the array for any time.
         array = copy_to_array(tensor)
@@ -165,3 +182,36 @@ cdef object view_as_array(const Tensor* tensor, object keeper):
         array = array_like(tensor, tensor.data)
         cnp.set_array_base(array, (<object>tensor.buffer.payload,) if adopted else keeper)
     return array
+
+
+@cython.no_gc_clear
+cdef class Tensors:
+    """Tensors that borrow these arrays, followed by `spare` empty ones, with an arena of their own."""
+
+    def __cinit__(self, list values, int spare=0):
+        arena_init(&self.arena, 1LL << 62)
+        self.items = <Tensor*>PyMem_Calloc(len(values) + spare + 1, sizeof(Tensor))
+        if self.items == NULL:
+            raise MemoryError
+        self.arrays = [None] * (len(values) + spare)
+        for i, value in enumerate(values):
+            try:
+                self.arrays[i] = tensor_from_array(&self.items[<int>i], value, &self.arena, BORROW)
+            except UnicodeError as error:
+                raise InvalidArgumentError(f"a string is not valid Unicode: {error}") from None
+
+    def __dealloc__(self):
+        for i in range(len(self.arrays) if self.arrays is not None else 0):
+            tensor_release(&self.items[i])
+        PyMem_Free(self.items)
+        arena_clear(&self.arena)
+
+    cdef object prepare(self, int index, int dtype, const Shape* shape):
+        """Make a spare tensor, to be filled. Returns the new array that it is, or None for strings."""
+        cdef Tensor outline
+        if dtype == STRING:
+            tensor_allocate(&self.items[index], &self.arena, dtype, shape)
+        else:
+            outline.dtype, outline.size, outline.shape = dtype, element_count(shape), shape[0]
+            self.arrays[index] = tensor_from_array(&self.items[index], array_like(&outline, NULL), &self.arena, BORROW)
+        return self.arrays[index]

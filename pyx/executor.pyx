@@ -6,23 +6,22 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t, uint64_t
 
 from tailrace._core.arena cimport Arena, Buffer, arena_clear, arena_init, arena_trim, buffer_release
-from tailrace._core.boundary cimport (
-    ADOPT,
-    BORROW,
-    COPY,
-    copy_into,
-    copy_to_array,
-    tensor_from_array,
-    tensor_spec,
-    view_as_array,
-)
+from tailrace._core.boundary cimport ADOPT, BORROW, COPY, Tensors, copy_into, tensor_spec, view_as_array
+from tailrace._core.containers cimport Container, export_tensor, import_tensor
+from tailrace._core.context cimport ExecutionContext, context_reset
 from tailrace._core.kernel cimport DECLINED, DONE, Call, Kernel
 from tailrace._core.platform cimport TR_FLUSH_DENORMALS, tr_fpu_mode, tr_set_fpu_mode
-from tailrace._core.tensor cimport DEAD, MAX_RANK, Shape, Tensor, tensor_release, tensor_seal
+from tailrace._core.sequence cimport ARRAY, Sequence, sequence_assign
+from tailrace._core.tensor cimport DEAD, MAX_RANK, VARIANT, Shape, Tensor, tensor_release, tensor_seal, tensor_share
+from tailrace._core.watch cimport Canceller, Watch, watch_poll, watch_start
 
 from tailrace.errors import InvalidArgumentError
 
 cnp.import_array()
+
+cdef enum:  # work is counted in elements, to look at the clock seldom in a cheap loop and often in a costly one
+    STEP_WORK = 256
+    POLLED_WORK = 65536
 
 cdef struct Step:
     void* kernel  # NULL when only a Python function serves the step
@@ -87,29 +86,6 @@ cdef class Feed:
 
 
 @cython.final
-cdef class Constants:
-    """A program's constant tensors, which all its frames borrow."""
-
-    cdef Arena arena
-    cdef Tensor* tensors
-    cdef list arrays
-
-    def __cinit__(self, list values):
-        arena_init(&self.arena, 1LL << 62)
-        self.arrays = []
-        self.tensors = <Tensor*>zeroed(len(values), sizeof(Tensor))
-        for i, value in enumerate(values):
-            self.arrays.append(None)
-            self.arrays[i] = tensor_from_array(&self.tensors[<int>i], value, &self.arena, BORROW)
-
-    def __dealloc__(self):
-        for i in range(len(self.arrays) if self.arrays is not None else 0):
-            tensor_release(&self.tensors[i])
-        PyMem_Free(self.tensors)
-        arena_clear(&self.arena)
-
-
-@cython.final
 cdef class Frame:
     """The slots of one call of a program, and each step's pointers to them."""
 
@@ -120,17 +96,25 @@ cdef class Frame:
     cdef int position  # the step that is running
     cdef uint64_t host_fpu_mode
     cdef list keeper  # the arrays that slots borrow
+    cdef ExecutionContext context
+    cdef bint context_shown  # to a registered op
+    cdef Watch watch
 
     def __cinit__(self, Program program):
         cdef int i, constant_count = len(program.constants.arrays)
         self.memory = <Tensor*>zeroed(constant_count + program.slot_count, sizeof(Tensor))
         self.slots = self.memory + constant_count
         for i in range(constant_count):
-            self.slots[~i] = program.constants.tensors[i]
+            self.slots[~i] = program.constants.items[i]
             self.slots[~i].buffer = NULL
         self.operands = <Tensor**>zeroed(len(program.operands), sizeof(Tensor*))
         for i in range(len(program.operands)):
             self.operands[i] = self.slots + <int>program.operands[i]
+        self.renew_context(program.weights, program.functions)
+
+    cdef renew_context(self, weights, functions):
+        self.context, self.context_shown = ExecutionContext(weights, None, None, functions), False
+        self.call.context = &self.context.stack
 
     def __dealloc__(self):
         PyMem_Free(self.memory)
@@ -143,6 +127,32 @@ cdef void release_scratch(Call* call) noexcept nogil:
         buffer = call.scratch
         call.scratch = buffer.next
         buffer_release(buffer)
+
+
+cdef list call_registered(Frame frame, function, list inputs):
+    """The op sees copies of lists and arrays. What it writes to an array is copied back, and keeps its identity."""
+    cdef Call* call = &frame.call
+    cdef Sequence* original
+    cdef int i
+    frame.context_shown, arrays = True, {}
+    for i in range(call.input_count):
+        if call.inputs[i].dtype == VARIANT and call.inputs[i].size == 1 and inputs[i].item() is not None:
+            container = inputs[i].item()
+            if (<Container>container).sequence.variant.kind == ARRAY:
+                frame.context.add_tensor_array(container)
+                arrays[container] = i
+            else:
+                frame.context.add_tensor_list(container)
+    tr_set_fpu_mode(frame.host_fpu_mode)
+    outputs = function(inputs, frame.context.snapshot())
+    tr_set_fpu_mode(frame.host_fpu_mode | TR_FLUSH_DENORMALS)
+    for container, i in arrays.items():
+        original = (<Sequence**>call.inputs[i].data)[0]
+        sequence_assign(original, (<Container>container).sequence)
+    for i in range(call.output_count if arrays else 0):
+        if outputs[i].size == 1 and outputs[i].item() in arrays:
+            tensor_share(call.outputs[i], call.inputs[<int>arrays[outputs[i].item()]])
+    return outputs
 
 
 cdef inline bint any_dead(Tensor** slots, int count) noexcept nogil:
@@ -163,19 +173,27 @@ cdef class Program:
     cdef int slot_count
     cdef int threads
     cdef int64_t max_bytes
-    cdef Constants constants
+    cdef int64_t max_nanoseconds
+    cdef Canceller canceller
+    cdef object weights, functions
+    cdef Tensors constants  # which all frames borrow
     cdef list definitions
     cdef list operands
     cdef list feeds
     cdef list fetches
     cdef list idle_frames
 
-    def __cinit__(self, list steps, int slot_count, list constants, list feeds, list fetches, int threads, limits):
+    def __cinit__(
+        self, list steps, int slot_count, list constants, list feeds, list fetches, int threads, limits, environment
+    ):
         cdef Step* step
         self.threads, self.max_bytes = threads, min(limits.max_bytes, 1 << 62)
+        if limits.max_seconds is not None:
+            self.max_nanoseconds = max(int(min(limits.max_seconds, 1e9) * 1e9), 1)
+        self.canceller, self.weights, self.functions = environment.canceller, environment.weights, environment.functions
         self.definitions, self.step_count, self.slot_count = steps, len(steps), slot_count
         self.feeds, self.fetches = feeds, fetches
-        self.constants = Constants(constants)
+        self.constants = Tensors(constants)
         self.operands, self.idle_frames = [], []
         self.steps = <Step*>zeroed(len(steps), sizeof(Step))
         self.targets = <int*>zeroed(sum([len(definition.targets) for definition in steps]), sizeof(int))
@@ -209,13 +227,15 @@ cdef class Program:
         if function is None:
             raise InvalidArgumentError("the op does not take these dtypes")
         cdef bint foreign = function.foreign
-        inputs = [view_as_array(call.inputs[i], frame.keeper) for i in range(call.input_count)]
-        if foreign:
-            tr_set_fpu_mode(frame.host_fpu_mode)
-        outputs = function(inputs, None)
-        tr_set_fpu_mode(frame.host_fpu_mode | TR_FLUSH_DENORMALS)
+        inputs = [
+            export_tensor(call.inputs[i]) if call.inputs[i].dtype == VARIANT
+            else view_as_array(call.inputs[i], frame.keeper)
+            for i in range(call.input_count)
+        ]
+        outputs = call_registered(frame, function, inputs) if foreign else function(inputs)
         for i in range(call.output_count):
-            tensor_from_array(call.outputs[i], outputs[i], call.arena, COPY if foreign else ADOPT)
+            if call.outputs[i].dtype == DEAD:
+                import_tensor(call.outputs[i], outputs[i], call.arena, COPY if foreign else ADOPT)
         return DONE
 
     cdef int run_steps(self, Frame frame) except -1 nogil:
@@ -223,6 +243,7 @@ cdef class Program:
         cdef Step* step
         cdef Tensor** releases
         cdef int i, status, position = 0
+        cdef int64_t work = 0
         while position < self.step_count:
             step = &self.steps[position]
             frame.position = position
@@ -237,12 +258,17 @@ cdef class Program:
                 status = (<Kernel>step.kernel).run(call) if step.kernel != NULL else DECLINED
                 if status == DECLINED:
                     self.run_function(frame)
+                    work = POLLED_WORK
                 if call.unsealed:
                     for i in range(step.output_count):
                         tensor_seal(call.outputs[i])
                     call.unsealed = False
                 if call.scratch != NULL:
                     release_scratch(call)
+                work += STEP_WORK + (call.inputs[0].size if step.input_count else 0)
+                work += call.outputs[0].size if step.output_count else 0
+                if work >= POLLED_WORK:
+                    work = watch_poll(&frame.watch)
                 position = step.targets[status - JUMP] if status >= JUMP else position + 1
             for i in range(step.release_count):
                 tensor_release(releases[i])
@@ -251,6 +277,8 @@ cdef class Program:
     cdef int execute(self, Frame frame) except -1:
         cdef int i
         frame.host_fpu_mode = tr_fpu_mode()
+        context_reset(frame.call.context)
+        watch_start(&frame.watch, self.canceller, self.max_nanoseconds)
         try:
             with nogil:
                 tr_set_fpu_mode(frame.host_fpu_mode | TR_FLUSH_DENORMALS)
@@ -261,7 +289,7 @@ cdef class Program:
                 for i in range(frame.call.input_count)
                 if frame.call.inputs[i].dtype != DEAD
             ]
-            self.definitions[frame.position].explain(error, inputs, "")
+            self.definitions[frame.position].explain(error, inputs, frame.context.current_context_id)
             raise
         finally:
             tr_set_fpu_mode(frame.host_fpu_mode)
@@ -276,7 +304,7 @@ cdef class Program:
             if not feed.fits(value):
                 value = feed.convert(value)
             try:
-                frame.keeper.append(tensor_from_array(frame.slots + feed.slot, value, frame.call.arena, BORROW))
+                frame.keeper.append(import_tensor(frame.slots + feed.slot, value, frame.call.arena, BORROW))
             except (InvalidArgumentError, UnicodeError) as error:
                 feed.convert.refuse(value, str(error))
         return 0
@@ -296,7 +324,7 @@ cdef class Program:
             tensor = frame.slots + <int>self.fetches[i][1]
             # A fetched feed is copied before anything is written, since a target may be that same memory.
             is_new = out is None or out[i] is None or tensor.buffer == NULL
-            results.append(copy_to_array(tensor) if is_new else None)
+            results.append(export_tensor(tensor) if is_new else None)
         for i in range(len(out) if out is not None else 0):
             if out[i] is not None:
                 if results[i] is None:
@@ -330,8 +358,11 @@ cdef class Program:
                 tensor_release(frame.slots + i)
             arena_trim(&workspace.arena)
             frame.keeper = None
-            self.idle_frames.append(frame)
             workspaces.append(workspace)
+            if frame.context_shown:
+                frame.context.dispose()
+                frame.renew_context(self.weights, self.functions)
+            self.idle_frames.append(frame)
 
 
 cdef int check_target(target, spec, name) except -1:

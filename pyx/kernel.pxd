@@ -12,7 +12,8 @@ refer to. All-zero bytes are the empty string. Every element of a new output mus
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from tailrace._core.arena cimport Arena, Buffer
-from tailrace._core.tensor cimport INT32, Shape, Tensor
+from tailrace._core.context cimport ContextStack
+from tailrace._core.tensor cimport INT32, Shape, Tensor, fail
 
 cdef enum:
     DONE = 0
@@ -28,7 +29,7 @@ cdef struct Call:
     bint unsealed
     Arena* arena
     Buffer* scratch
-    void* context  # the ExecutionContext
+    ContextStack* context
 
 cdef class Kernel:
     cdef int run(self, Call* call) except -1 nogil
@@ -55,6 +56,20 @@ cdef int require_rank(const Tensor* tensor, int rank, const char* what) except -
 cdef int require_same_dtype(const Tensor* a, const Tensor* b) except -1 nogil
 cdef int normal_axis(int64_t axis, int rank) except -1 nogil  # from [-rank, rank) to [0, rank)
 cdef int broadcast_shapes(const Shape* a, const Shape* b, Shape* target) except -1 nogil
+
+
+cdef inline Tensor* output_slot(Call* call, int index) except NULL nogil:
+    """For an output that is shared or made elsewhere. What a new one refers to must be sealed by its maker."""
+    if index >= call.output_count:
+        fail("the op makes more outputs than the {} that its attrs state", call.output_count)
+    return call.outputs[index]
+
+
+cdef inline void set_int(Tensor* tensor, int64_t index, int64_t value) noexcept nogil:
+    if tensor.dtype == INT32:
+        (<int32_t*>tensor.data)[index] = <int32_t>value
+    else:
+        (<int64_t*>tensor.data)[index] = value
 
 
 cdef inline int64_t int_at(const Tensor* tensor, int64_t index) noexcept nogil:

@@ -9,7 +9,6 @@ from tailrace._core.tensor cimport (
     checked_product,
     copy_shape,
     element_count,
-    fail,
     item_size,
     tensor_allocate,
     tensor_share,
@@ -27,12 +26,6 @@ cdef class Kernel:
 
 cdef int fail_about(const char* what, const char* message, int64_t a, int64_t b) except -1 with gil:
     raise InvalidArgumentError(f"{what.decode()} {message.decode().format(a, b)}")
-
-
-cdef inline Tensor* output_slot(Call* call, int index) except NULL nogil:
-    if index >= call.output_count:
-        fail("the op makes more outputs than the {} that its attrs state", call.output_count)
-    return call.outputs[index]
 
 
 cdef char* new_output(Call* call, int index, int dtype, const Shape* shape) except NULL nogil:

@@ -101,8 +101,9 @@ def planned(monkeypatch):
     ops, optimize = [], compiler.optimize
 
     def record(block, *arguments):
-        optimize(block, *arguments)
+        usage = optimize(block, *arguments)
         ops[:] = [node.op for node in block.nodes]
+        return usage
 
     monkeypatch.setattr(compiler, "optimize", record)
     return ops

@@ -18,6 +18,8 @@ NAMES = {
     17: "uint16", 18: "complex128", 19: "float16", 20: "resource", 21: "variant", 22: "uint32", 23: "uint64",
 }  # fmt: skip
 CODES = {name: code for code, name in NAMES.items()}
+# The dtype that the handle of a v1 variable has in a graph, and that of its value.
+REFERENCES: dict[str | None, str] = {f"{name}_ref": name for name in CODES}
 
 STRING = np.dtype(object)
 RESOURCE = np.dtype([("resource", np.int64)])
@@ -48,6 +50,17 @@ def numpy_dtype(name: str) -> DType:
             raise TailraceError("bfloat16 needs the package ml-dtypes: install tailrace's extra 'bfloat16'") from error
         return np.dtype(ml_dtypes.bfloat16)
     return _SPECIAL[name] if name in _SPECIAL else np.dtype(name.removeprefix("q"))
+
+
+def as_dtype(dtype: Any) -> DType:
+    """From a name of TensorFlow's, or anything that NumPy takes for a dtype."""
+    if isinstance(dtype, str) and dtype in CODES:
+        return numpy_dtype(dtype)
+    try:
+        found = np.dtype(dtype)
+    except (TypeError, ValueError):
+        raise InvalidArgumentError(f"{dtype!r} is not a dtype") from None
+    return STRING if found.kind in "SUT" else numpy_dtype(dtype_name(found))
 
 
 @cache

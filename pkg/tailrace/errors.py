@@ -23,6 +23,10 @@ class LimitError(TailraceError):
     """A model or a call needs more memory, nesting or time than it may have."""
 
 
+class CancelledError(TailraceError):
+    """`Model.cancel` stopped the call."""
+
+
 def at_node(error: Exception, name: str, op: str, detail: str = "") -> TailraceError:
     """The error to raise for one that came up at a node. NumPy and a malformed attr raise built-in types."""
     kind: type[TailraceError] = LimitError if isinstance(error, MemoryError | RecursionError) else InvalidArgumentError

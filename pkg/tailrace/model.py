@@ -1,14 +1,15 @@
 """A loaded model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
+from tailrace._core.resources import ResourceManager
 from tailrace.cores import usable_cores
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.environment import Environment
 from tailrace.errors import InvalidArgumentError
 from tailrace.formats import read_model
-from tailrace.formats.definitions import ModelDef, read_tensor
+from tailrace.formats.definitions import ModelDef
 from tailrace.limits import Limits
 from tailrace.naming import unknown_name
 from tailrace.registry import OpFunction, check_op
@@ -55,11 +56,10 @@ class Model:
             raise InvalidArgumentError(f"threads must be a positive integer or None, but is {threads!r}")
         for name, function in (ops or {}).items():
             check_op(name, function)
-        environment = Environment(limits or Limits(), seed)
+        environment = Environment(definition, limits or Limits(), seed)
         self._runner = Runner(definition, environment, min(threads or usable_cores(), 1024), dict(ops or {}))
         self._origin, self._signature_name = definition.origin, signature
         self.metadata = definition.metadata
-        self.weights: Mapping[str, Array] = _Weights(self._runner)
         self.signatures = {name: Signature(name, ports, self._runner) for name, ports in definition.signatures.items()}
         if signature != DEFAULT_SIGNATURE:  # a model without the default still serves `signatures` and `execute`
             self._signature()
@@ -77,6 +77,16 @@ class Model:
     @property
     def outputs(self) -> dict[str, TensorSpec]:
         return self._signature().outputs
+
+    @property
+    def weights(self) -> Mapping[str, Array]:
+        """Read-only arrays, by name."""
+        return self._runner.environment.weights
+
+    @property
+    def resources(self) -> ResourceManager:
+        """The model's hash tables."""
+        return self._runner.environment.state.resources
 
     def predict(self, x: Any = None, out: Mapping[str, Array] | None = None) -> dict[str, Array]:
         """Call the signature with one array, or with a dict of them. `out` holds arrays to write results into."""
@@ -98,6 +108,14 @@ class Model:
         results = self._runner.run(key, values)
         return results[0] if single else results
 
+    def reset(self) -> None:
+        """Bring variables, mutable tables and random ops back to where they were after loading."""
+        self._runner.reset()
+
+    def cancel(self) -> None:
+        """Make the calls that are running raise a CancelledError. Later ones are not affected."""
+        self._runner.cancel()
+
     def close(self) -> None:
         """Free the model's memory. Later calls raise a TailraceError."""
         self._runner.close()
@@ -107,24 +125,3 @@ class Model:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-class _Weights(Mapping[str, Array]):
-    """Decodes a weight when it is asked for."""
-
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-
-    def __getitem__(self, name: str) -> Array:
-        view = read_tensor(self._runner.model.weights[name]).view()
-        view.flags.writeable = False
-        return view
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._runner.model.weights
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._runner.model.weights)
-
-    def __len__(self) -> int:
-        return len(self._runner.model.weights)

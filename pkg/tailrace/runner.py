@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from threading import RLock
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tailrace._core.executor import Program, Workspace
 from tailrace.dtypes import Array, TensorSpec
@@ -10,7 +10,11 @@ from tailrace.environment import Environment
 from tailrace.errors import InvalidArgumentError, TailraceError
 from tailrace.formats.definitions import ModelDef
 from tailrace.graph.compiler import Request, compile_request, tensor_spec
+from tailrace.graph.passes.freeze import Usage
 from tailrace.registry import REGISTRY, OpFunction
+
+if TYPE_CHECKING:
+    from tailrace._core.kernels.variables import Variable
 
 _MOST_PLANS = 64
 
@@ -20,56 +24,92 @@ Key = tuple[tuple[str, ...], tuple[str, ...], str | None]
 
 class _Plan(NamedTuple):
     program: Program
+    usage: Usage
     registered: Mapping[str, OpFunction]
 
 
 class Runner:
+    """One lock serves planning and the calls that touch variables. Other calls take none."""
+
     def __init__(self, model: ModelDef, environment: Environment, threads: int, ops: Mapping[str, OpFunction]) -> None:
-        self.environment, self.threads, self.ops = environment, threads, ops
-        self._model: ModelDef | None = model
+        self.threads, self.ops, self._canceller = threads, ops, environment.canceller
+        self._open: tuple[ModelDef, Environment] | None = (model, environment)
         self._plans: dict[Key, _Plan] = {}
         self._workspaces: list[Workspace] = []
-        self._planning = RLock()
+        self._lock = RLock()
+
+    def _parts(self) -> tuple[ModelDef, Environment]:
+        parts = self._open
+        if parts is None:
+            raise TailraceError("the model is closed")
+        return parts
 
     @property
     def model(self) -> ModelDef:
-        model = self._model
-        if model is None:
-            raise TailraceError("the model is closed")
-        return model
+        return self._parts()[0]
+
+    @property
+    def environment(self) -> Environment:
+        return self._parts()[1]
 
     def run(self, key: Key, values: Collection[Any], out: list[Array | None] | None = None) -> list[Array]:
         try:
             plan = self._plans.get(key)
         except TypeError:
             raise InvalidArgumentError("the name of a tensor must be a string") from None
-        if plan is None or plan.registered is not REGISTRY.ops:
-            plan = self._plan(key)
+        if plan is None or plan.registered is not REGISTRY.ops or plan.usage.is_live:
+            with self._lock:
+                plan = self._plan(key)
+                if plan.usage.is_live:
+                    try:
+                        return plan.program.run(values, self._workspaces, out)
+                    finally:
+                        for variable in self._drop_stale(plan.usage.written):
+                            variable.thaws += 1
         return plan.program.run(values, self._workspaces, out)
 
     def start(self) -> None:
         """Run what the model needs before its first call."""
         for targets, feeds in self.model.startup:
-            program = self._compile(Request(tuple(feeds), (), targets), REGISTRY.ops)
-            program.run(feeds.values(), [], None)
+            self._compile(Request(tuple(feeds), (), targets)).program.run(feeds.values(), [], None)
+        self.environment.state.remember()
+
+    def reset(self) -> None:
+        with self._lock:
+            state = self.environment.state
+            self._drop_stale(frozenset(variable for variable in state.variables.values() if variable.has_changed))
+            state.reset()
+
+    def cancel(self) -> None:
+        self._canceller.cancel()
 
     def spec(self, tensor: str) -> TensorSpec:
         return tensor_spec(self.model.graph, tensor)
 
     def close(self) -> None:
-        with self._planning:
-            self._model, self._plans, self._workspaces = None, {}, []
+        with self._lock:
+            self._open, self._plans, self._workspaces = None, {}, []
+
+    def _drop_stale(self, written: "frozenset[Variable]") -> "set[Variable]":
+        """Forget the plans that hold any of these variables as constants, and return those that they held."""
+        thawed: set[Variable] = set()
+        for key, plan in list(self._plans.items()) if written else ():
+            if not written.isdisjoint(plan.usage.frozen):
+                thawed |= written & plan.usage.frozen
+                del self._plans[key]
+        return thawed
 
     def _plan(self, key: Key) -> _Plan:
         feeds, fetches, signature = key
-        with self._planning:
-            registered, plan = REGISTRY.ops, self._plans.get(key)
-            if plan is None or plan.registered is not registered:
-                request = Request(feeds, fetches, (), None if signature is None else self.model.signatures[signature])
-                plan = self._plans[key] = _Plan(self._compile(request, registered), registered)
-                if len(self._plans) > _MOST_PLANS:
-                    del self._plans[next(iter(self._plans))]
-            return plan
+        plan = self._plans.get(key)
+        if plan is None or plan.registered is not REGISTRY.ops:
+            request = Request(feeds, fetches, (), None if signature is None else self.model.signatures[signature])
+            plan = self._plans[key] = self._compile(request)
+            if len(self._plans) > _MOST_PLANS:
+                del self._plans[next(iter(self._plans))]
+        return plan
 
-    def _compile(self, request: Request, registered: Mapping[str, OpFunction]) -> Program:
-        return compile_request(self.model.graph, request, self.environment, {**registered, **self.ops}, self.threads)
+    def _compile(self, request: Request) -> _Plan:
+        (model, environment), registered = self._parts(), REGISTRY.ops
+        program, usage = compile_request(model.graph, request, environment, {**registered, **self.ops}, self.threads)
+        return _Plan(program, usage, registered)

@@ -1,7 +1,9 @@
 """The steps that pass values on and steer a plan through its branches and loops."""
 
+from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t
 
+from tailrace._core.context cimport context_advance, context_enter, context_exit
 from tailrace._core.executor cimport JUMP
 from tailrace._core.kernel cimport DECLINED, DONE, Call, Kernel, new_scalar, scratch
 from tailrace._core.tensor cimport (
@@ -121,6 +123,7 @@ cdef class EnterLoop(Kernel):
         self.name = name
 
     cdef int run(self, Call* call) except -1 nogil:
+        context_enter(call.context, <PyObject*>self.name)
         share_inputs(call, call.outputs)
         return DONE
 
@@ -144,10 +147,12 @@ cdef class NextIteration(Kernel):
         for i in range(call.input_count):
             tensor_release(call.outputs[i])
             tensor_move(call.outputs[i], &values[i])
+        context_advance(call.context)
         return JUMP
 
 
 cdef class ExitLoop(Kernel):
     cdef int run(self, Call* call) except -1 nogil:
         share_inputs(call, call.outputs)
+        context_exit(call.context)
         return DONE

@@ -16,6 +16,7 @@ from tailrace._core.kernel cimport (
     read_int,
     require_rank,
     scratch,
+    set_int,
     view_output,
 )
 from tailrace._core.kernels.copying cimport (
@@ -221,13 +222,6 @@ cdef inline bint equal_at(const Tensor* x, int64_t i, int64_t j) noexcept nogil:
     return a.length == b.length and (a.length == 0 or memcmp(a.data, b.data, a.length) == 0)
 
 
-cdef inline void store_int(Tensor* tensor, int64_t index, int64_t value) noexcept nogil:
-    if tensor.dtype == INT32:
-        (<int32_t*>tensor.data)[index] = <int32_t>value
-    else:
-        (<int64_t*>tensor.data)[index] = value
-
-
 cdef class Unique(CopyKernel):
     """Of a vector of integers or strings; with a third output, also the counts."""
 
@@ -264,12 +258,12 @@ cdef class Unique(CopyKernel):
             if table[slot] < 0:
                 table[slot], firsts[count] = <int32_t>count, i
                 count += 1
-            store_int(call.outputs[1], i, table[slot])
+            set_int(call.outputs[1], i, table[slot])
         cdef char* values = new_vector(call, 0, x.dtype, count)
         gather_runs(values, x.data, 1, x.size, firsts, count, item_size(x.dtype), self.isa, 1)
         if call.output_count == 3:
             memset(new_vector(call, 2, self.index_type, count), 0, count * item_size(self.index_type))
             for i in range(x.size):
                 slot = int_at(call.outputs[1], i)
-                store_int(call.outputs[2], slot, int_at(call.outputs[2], slot) + 1)
+                set_int(call.outputs[2], slot, int_at(call.outputs[2], slot) + 1)
         return DONE

@@ -2,6 +2,7 @@ from collections.abc import Collection
 from typing import Any
 
 from tailrace.dtypes import Array, TensorSpec
+from tailrace.environment import Environment
 from tailrace.limits import Limits
 
 class Workspace: ...
@@ -19,6 +20,7 @@ class Program:
         fetches: list[tuple[str, int]],
         threads: int,
         limits: Limits,
+        environment: Environment,
     ) -> None: ...
     def run(
         self, values: Collection[Any], workspaces: list[Workspace], out: list[Array | None] | None

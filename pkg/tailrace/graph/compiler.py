@@ -14,6 +14,7 @@ from tailrace.graph.ir import MISSING, Block, Value
 from tailrace.graph.lowering import Edge, Lowering, Scope
 from tailrace.graph.order import PLACEHOLDERS, schedule
 from tailrace.graph.passes import optimize
+from tailrace.graph.passes.freeze import Usage
 from tailrace.graph.plan import plan
 from tailrace.naming import unknown_name
 from tailrace.ops.table import find_op, list_outputs
@@ -29,14 +30,15 @@ class Request(NamedTuple):
 
 def compile_request(
     graph: GraphDef, request: Request, environment: Environment, registered: Mapping[str, OpFunction], threads: int
-) -> Program:
+) -> tuple[Program, Usage]:
     inputs, outputs = request.signature or ({}, {})
     converters = [_converter(graph, name, inputs) for name in request.feeds]
     block = Block([Value(converter.spec and dtype_name(converter.spec.dtype)) for converter in converters])
     _lower(block, Lowering(graph, environment, registered, HANDLERS, lower_frame), request)
-    optimize(block, environment)
+    usage = optimize(block, environment)
     _check_runnable(block, inputs)
-    return plan(block, converters, list(outputs) or request.fetches, environment, threads, environment.limits)
+    names = list(outputs) or request.fetches
+    return plan(block, converters, names, environment, threads, environment.limits), usage
 
 
 def _lower(block: Block, lowering: Lowering, request: Request) -> None:

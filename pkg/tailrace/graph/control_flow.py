@@ -114,7 +114,7 @@ def lower_frame(scope: Scope, frame: Frame) -> None:
             entering = [ref for ref in node.inputs if ref not in returning]
             if len(returning) != 1 or len(entering) != 1 or entering[0].node not in placed:
                 raise ModelFormatError(f"the Merge {node.name!r} needs one Enter and one NextIteration")
-            starts.append(scope.edge(entering[0]).value)
+            starts.append(scope.read(scope.edge(entering[0]), node.name, guards).value)
             back_edges.append(returning[0])
             header.parameters.append(Value(starts[-1].dtype))
             scope.lowered[node.name] = Lowered([Edge(header.parameters[-1])], UNGUARDED)

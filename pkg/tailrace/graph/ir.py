@@ -82,7 +82,7 @@ class Node:
         self.label = op  # the op as messages name it
         self.inputs, self.guards = list(inputs), list(guards)
         self.outputs = [Value(dtype, self) for dtype in dtypes]
-        self.pinned = definition is not None and definition.stateful  # runs even if nothing uses its outputs
+        self.pinned = definition is not None and definition.state == "writes"  # runs even if nothing uses its outputs
         self.blocks: Sequence[Block] = ()
         self.block: Block | None = None  # the one that it is in
 
@@ -113,5 +113,8 @@ class Builder(Protocol):
 
     def __call__(self, op: str, *inputs: Value, **attrs: Any) -> Value:
         """The first output of a new node."""
+
+    def add(self, op: str, *inputs: Value, **attrs: Any) -> Sequence[Value]:
+        """All the outputs of a new node, which may be none."""
 
     def constant(self, tensor: Array | StoredTensor) -> Value: ...

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tailrace._core.kernels.control import Identity
-from tailrace.dtypes import Array
+from tailrace.dtypes import REFERENCES, Array
 from tailrace.environment import Environment
 from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError, at_node
 from tailrace.formats.definitions import FunctionDef, GraphDef, NodeDef, Ref, StoredTensor
@@ -117,8 +117,16 @@ class Scope:
                     lowered.foreign.pinned = True
         return guards
 
+    def read(self, edge: Edge, name: str, guards: Guards = UNGUARDED) -> Edge:
+        """The value that a v1 variable has now. Any other edge stays as it is."""
+        if edge.value.dtype not in REFERENCES:
+            return edge
+        attrs = {"dtype": REFERENCES[edge.value.dtype]}
+        return self.apply(name, "_ReadVariable", [edge.value], attrs, guards | edge.guards).outputs[0]
+
     def settle(self, edge: Edge, name: str, assumed: Guards = UNGUARDED) -> Value:
         """A value that is itself dead when the edge is, for use where the guards `assumed` hold."""
+        edge = self.read(edge, name)
         if edge.guards <= assumed:
             return edge.value
         node = Node(self.prefix + name, GUARDED.name, [edge.value], {}, [edge.value.dtype], GUARDED, list(edge.guards))
@@ -155,6 +163,10 @@ class Scope:
         if lowering.node_count > lowering.environment.limits.max_nodes:
             raise LimitError(f"the graph has more than {lowering.environment.limits.max_nodes:,} nodes")
         edges = [self.edge(ref) for ref in node.inputs]
+        if any(edge.value.dtype in REFERENCES for edge in edges):
+            definition = None if node.op in lowering.registered else find_op(node.op)
+            kept = definition.references if definition else 0
+            edges[kept:] = [self.read(edge, node.name, guards) for edge in edges[kept:]]
         if node.op not in lowering.registered and node.op in lowering.handlers:
             return lowering.handlers[node.op](self, node, edges, guards)
         return self.apply(node.name, node.op, [edge.value for edge in edges], node.attrs, joined(guards, edges))
@@ -177,7 +189,7 @@ class Scope:
             raise ModelFormatError(f"it takes {wanted} inputs, but has {len(inputs)}")
         outputs = list_outputs(definition.outputs, attrs)
         if definition.expand is not None:
-            supplied = {**attrs, "node_name": name, "environment": lowering.environment}
+            supplied = {**attrs, "node_name": self.prefix + name, "environment": lowering.environment}
             made = definition.expand(_Expansion(self, name, guards), *inputs, **definition.function_arguments(supplied))
             values = [made] if isinstance(made, Value) else made
         else:
@@ -198,7 +210,7 @@ class Scope:
             about["ports"] = []
         kind = MISSING if function is None else REGISTERED
         node = Node(self.prefix + name, kind, inputs, about, [output.dtype for output in outputs], None, [*guards])
-        node.label, node.pinned = op, built_in is not None and built_in.stateful
+        node.label, node.pinned = op, built_in is not None and built_in.state == "writes"
         self.block.append(node)
         return Lowered([Edge(value, guards) for value in node.outputs], guards, [out.port for out in outputs], node)
 
@@ -228,11 +240,14 @@ class _Expansion:
         self._scope, self._name, self._guards = scope, name, guards
 
     def __call__(self, op: str, *inputs: Value, **attrs: Any) -> Value:
+        return self.add(op, *inputs, **attrs)[0]
+
+    def add(self, op: str, *inputs: Value, **attrs: Any) -> Sequence[Value]:
         attrs.setdefault("T", inputs[0].dtype if inputs else None)
         lowered = self._scope.apply(self._name, op, list(inputs), attrs, self._guards)
         if lowered.foreign is not None and "ports" in lowered.foreign.attrs:
-            return _undeclared_output(lowered.foreign, Ref(self._name))
-        return lowered.outputs[0].value
+            return [_undeclared_output(lowered.foreign, Ref(self._name))]
+        return [edge.value for edge in lowered.outputs]
 
     def constant(self, tensor: Array | StoredTensor) -> Value:
         return constant(tensor)

@@ -31,7 +31,7 @@ def plan(
     owned = {*block.parameters, *_made_by(block.nodes)}.difference(block.results)
     layout.add_nodes(block.nodes, _last_uses(block.nodes, owned), owned)
     fetches = list(zip(names, layout.find(block.results)))
-    return Program(layout.steps, layout.slot_count, layout.constants, feeds, fetches, threads, limits)
+    return Program(layout.steps, layout.slot_count, layout.constants, feeds, fetches, threads, limits, environment)
 
 
 def _made_by(nodes: Iterable[Node]) -> list[Value]:

@@ -65,7 +65,7 @@ class _BuiltIn:
     def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any], count: int) -> None:
         self.function, self.arguments, self.count = function, arguments, count
 
-    def __call__(self, inputs: list[Array], context: Any) -> list[Array]:
+    def __call__(self, inputs: list[Array]) -> list[Array]:
         with np.errstate(all="ignore"):
             result = self.function(*inputs, **self.arguments)
         results = result if isinstance(result, tuple | list) else (result,)

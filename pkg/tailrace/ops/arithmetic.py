@@ -213,7 +213,7 @@ def select_v2(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
 
 
-@op("CheckNumerics", "CheckNumericsV2", stateful=True)
+@op("CheckNumerics", "CheckNumericsV2", state="writes")
 def check_numerics(x: Array, *, message: str) -> Array:
     values = widened(x, FLOAT)
     if not np.isfinite(values).all():

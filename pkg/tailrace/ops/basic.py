@@ -25,7 +25,8 @@ def placeholder(*, shape: Any = None) -> Array:
 
 
 @composite_op("PlaceholderWithDefault", inputs=1, outputs="dtype")
-@composite_op("Identity", "RefIdentity", "Snapshot", "StopGradient", "PreventGradient", inputs=1)
+@composite_op("Identity", "RefIdentity", inputs=1, references=1)  # TensorFlow's shares the variable's memory
+@composite_op("Snapshot", "StopGradient", "PreventGradient", inputs=1)
 @composite_op("GuaranteeConst", "DeepCopy", "DebugGradientIdentity", inputs=1)
 @composite_op("IdentityN", inputs=(0, None))
 @composite_op("LoopCond", inputs=1, outputs="bool")
@@ -41,7 +42,7 @@ def _summary(tensor: Array, count: int) -> str:
     return f"[{' '.join(words)}{'...' if shown.size < tensor.size else ''}]"
 
 
-@op("Assert", outputs="", stateful=True, kernel=Assert)
+@op("Assert", outputs="", state="writes", kernel=Assert)
 def assert_(condition: Array, *data: Array, summarize: int = 3) -> tuple[()]:
     if condition.dtype != np.bool_ or condition.ndim:
         raise InvalidArgumentError("the condition must be a bool scalar")
@@ -50,7 +51,7 @@ def assert_(condition: Array, *data: Array, summarize: int = 3) -> tuple[()]:
     return ()
 
 
-@op("Print", stateful=True)
+@op("Print", state="writes")
 def print_(x: Array, *data: Array, message: str = "", first_n: int = -1, summarize: int = 3) -> Array:
     print(repr(message)[1:-1], *(_summary(item, summarize) for item in data), sep="", file=sys.stderr)
     return x

@@ -6,7 +6,7 @@ from tailrace._core.kernels import control
 from tailrace.errors import ModelFormatError
 from tailrace.ops.table import composite_op, native_op
 
-native_op("Switch", "RefSwitch", inputs=2, outputs="output_false:T output_true:T")(control.Switch)
+native_op("Switch", "RefSwitch", inputs=2, outputs="output_false:T output_true:T", references=1)(control.Switch)
 native_op("Merge", "RefMerge", inputs=(1, None), outputs="output:T value_index:int32")(control.Merge)
 
 

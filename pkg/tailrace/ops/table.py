@@ -21,7 +21,7 @@ Two parameter names are not attrs: `node_name`, and `environment`, the model's E
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from tailrace.dtypes import CODES
 from tailrace.errors import LimitError, ModelFormatError
@@ -42,6 +42,9 @@ FAMILIES = (
     "resize",
     "indexing",
     "control",
+    "variables",
+    "sequences",
+    "lookup",
     "ranking",
     "special",
     "quantization",
@@ -57,6 +60,7 @@ _MOST_OUTPUTS = 1 << 20
 _REQUIRED = object()
 _definitions: dict[str, "OpDef"] = {}
 
+State = Literal["reads", "writes"] | None
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -100,10 +104,11 @@ class OpDef:
         expand: Callable[..., Any] | None = None,
         inputs: int | tuple[int, int | None] | None = None,
         outputs: str = "T",
-        stateful: bool = False,
+        state: State = None,
+        references: int = 0,
     ) -> None:
         self.name, self.function, self.kernel, self.expand = name, function, kernel, expand
-        self.outputs, self.stateful, self._inputs = outputs, stateful, inputs
+        self.outputs, self.state, self.references, self._inputs = outputs, state, references, inputs
 
     @cached_property
     def input_range(self) -> tuple[int, int | None]:
@@ -158,47 +163,49 @@ def _define(definition: OpDef) -> None:
 
 
 def op(
-    *names: str, outputs: str = "T", stateful: bool = False, kernel: Callable[..., Any] | None = None
+    *names: str, outputs: str = "T", state: State = None, kernel: Callable[..., Any] | None = None
 ) -> Callable[[Function], Function]:
     """Define ops by a NumPy function.
 
     `outputs` lists TensorFlow's output arguments in order, each as `[port:]type[*count]`. The type is a dtype's name
     or an attr, which may hold a list of types; the count is an attr. One output needs no port: "bool",
-    "T*num_split", "values:T indices:index_type". A `stateful` op is never folded, merged or reordered.
+    "T*num_split", "values:T indices:index_type". An op with a `state` is never folded, merged or reordered,
+    and one that "writes" it runs even if nothing uses its outputs.
     """
 
     def define(function: Function) -> Function:
         for name in names:
-            _define(OpDef(name, function=function, kernel=kernel, outputs=outputs, stateful=stateful))
+            _define(OpDef(name, function=function, kernel=kernel, outputs=outputs, state=state))
         return function
 
     return define
 
 
 def native_op(
-    *names: str, inputs: int | tuple[int, int | None], outputs: str = "T", stateful: bool = False
+    *names: str, inputs: int | tuple[int, int | None], outputs: str = "T", state: State = None, references: int = 0
 ) -> Callable[[Function], Function]:
     """Define ops by a kernel factory alone: a function of attrs, or a Kernel class that takes none.
 
-    `inputs` is their number, or the least and the most.
+    `inputs` is their number, or the least and the most. A v1 variable comes as its handle among the first
+    `references` inputs, and as its value elsewhere.
     """
 
     def define(factory: Function) -> Function:
         for name in names:
-            _define(OpDef(name, kernel=factory, inputs=inputs, outputs=outputs, stateful=stateful))
+            _define(OpDef(name, kernel=factory, inputs=inputs, outputs=outputs, state=state, references=references))
         return factory
 
     return define
 
 
 def composite_op(
-    *names: str, inputs: int | tuple[int, int | None], outputs: str = "T"
+    *names: str, inputs: int | tuple[int, int | None], outputs: str = "T", references: int = 0
 ) -> Callable[[Function], Function]:
     """Define ops by a function that adds other nodes to the graph: a Builder, the inputs' Values, then attrs."""
 
     def define(expand: Function) -> Function:
         for name in names:
-            _define(OpDef(name, expand=expand, inputs=inputs, outputs=outputs))
+            _define(OpDef(name, expand=expand, inputs=inputs, outputs=outputs, references=references))
         return expand
 
     return define

@@ -3,14 +3,25 @@
 from tailrace.environment import Environment
 from tailrace.graph.ir import Block
 from tailrace.graph.passes import activations, epilogues, layers, layout, simplify
+from tailrace.graph.passes.freeze import Usage, freeze, touches_variables, written_variables
 from tailrace.graph.passes.prune import prune
-from tailrace.graph.passes.rewriting import rewrite
+from tailrace.graph.passes.rewriting import Rules, rewrite
 
-_SWEEPS = (simplify.RULES, layout.RULES, activations.RULES | layers.RULES, epilogues.RULES)
+_FUSIONS = (layout.RULES, activations.RULES | layers.RULES, epilogues.RULES)
 
 
-def optimize(block: Block, environment: Environment) -> None:
-    prune(block)
-    for rules in _SWEEPS:
+def optimize(block: Block, environment: Environment) -> Usage:
+    def sweep(rules: Rules) -> None:
         rewrite(block, rules, environment)
         prune(block)
+
+    prune(block)
+    sweep(simplify.RULES)
+    usage = Usage()
+    if touches_variables(block):
+        frozen = freeze(block, environment)
+        sweep(simplify.RULES)
+        usage = Usage(frozen, written_variables(block, environment), touches_variables(block))
+    for rules in _FUSIONS:
+        sweep(rules)
+    return usage

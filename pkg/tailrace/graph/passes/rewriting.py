@@ -47,6 +47,9 @@ class Rewrite:
         self.added: list[Node] = []
 
     def __call__(self, op: str, *inputs: Value, **attrs: Any) -> Value:
+        return self.add(op, *inputs, **attrs)[0]
+
+    def add(self, op: str, *inputs: Value, **attrs: Any) -> Sequence[Value]:
         definition = find_op(op)
         assert definition is not None
         attrs = {"T": inputs[0].dtype, **definition.defaults, **attrs}
@@ -57,7 +60,7 @@ class Rewrite:
             origin = next((other for other in origins if other.inputs[0] is inputs[0]), self.node)
             node.name, node.label = origin.name, origin.label
         self.added.append(node)
-        return node.outputs[0]
+        return node.outputs
 
     def constant(self, tensor: Array | StoredTensor) -> Value:
         return constant(tensor)

@@ -18,7 +18,7 @@ _UNFOLDED = (GUARDED.name, "Switch", "Merge", *PLACEHOLDERS)
 
 @RULES.on(ANY_OP)
 def fold(node: Node, build: Rewrite) -> Sequence[Value] | None:
-    if node.definition is None or node.pinned or node.op in _UNFOLDED:
+    if node.definition is None or node.definition.state or node.pinned or node.op in _UNFOLDED:
         return None
     if not all(value.is_constant for value in node.inputs) or any(out.dtype == "variant" for out in node.outputs):
         return None
@@ -86,7 +86,12 @@ def take_known_branch(node: Node, build: Rewrite) -> Sequence[Value] | None:
 def lift_invariants(node: Node, build: Rewrite) -> None:
     """The loop stays; pruning then drops the variables that this leaves unused."""
     header, body = node.blocks
-    for variable, start, following in zip(header.parameters, node.inputs, body.results):
+    for inner in (*header.nodes, *body.nodes):  # a variable may pass unchanged through those too
+        if inner.op == LOOP:
+            lift_invariants(inner, build)
+    for variable, start, following in zip(header.parameters, map(current, node.inputs), body.results):
+        if variable.replacement is not None:
+            continue
         if current(following) in (variable, start):
             replace(variable, start)
             for output, result in zip(node.outputs, header.results[1:]):
