@@ -5,7 +5,14 @@ from tailrace._core.context import ExecutionContext
 from tailrace._core.hash_table import HashTable
 from tailrace._core.resources import ResourceManager
 from tailrace.dtypes import TensorSpec
-from tailrace.errors import CancelledError, InvalidArgumentError, LimitError, ModelFormatError, TailraceError, UnsupportedOpError
+from tailrace.errors import (
+    CancelledError,
+    InvalidArgumentError,
+    LimitError,
+    ModelFormatError,
+    TailraceError,
+    UnsupportedOpError,
+)
 from tailrace.limits import Limits
 from tailrace.model import Model, load
 from tailrace.registry import OpNode, deregister_op, get_registered_op, register_op

@@ -41,7 +41,9 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
         if dtype is not None:
             raise TypeError("strings are not numbers")
         return np.asarray(value, dtype=object)
-    if dtype is None or array.dtype == dtype or (dtype.names and array.dtype.kind == "O"):  # a list, or an array's handle
+    if (
+        dtype is None or array.dtype == dtype or (dtype.names and array.dtype.kind == "O")
+    ):  # a list, or an array's handle
         return array
     if array.dtype.kind == "O":
         array = np.asarray(array.tolist())

@@ -1,7 +1,8 @@
 """What calls may change in a model: its variables, its tables, and how far its random ops have counted."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from threading import Lock
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,7 +23,8 @@ class State:
         self.tables: dict[Hashable, GraphTable] = {}
         self.variables: dict[Hashable, Variable] = {}
         self.variables_by_handle: dict[int, Variable] = {}
-        self.generators: dict[str, Any] = {}  # by node
+        self._drawn: dict[str, int] = {}  # by each random node
+        self._drawing = Lock()
         self._memory: VariableMemory | None = None
         self._loaded_tables: dict[Hashable, tuple[Array, Array]] = {}
 
@@ -34,6 +36,13 @@ class State:
             variable = Variable(name, dtype, self._memory, self.resources)
             self.variables[container, name] = self.variables_by_handle[variable.handle] = variable
         return self.variables[container, name]
+
+    def draw(self, node: str, count: int) -> int:
+        """Reserve the next part of a node's random stream, and return where it starts. Any thread may."""
+        with self._drawing:
+            start = self._drawn.get(node, 0)
+            self._drawn[node] = start + count
+        return start
 
     def remember(self) -> None:
         """Take this as the state to which `reset` goes back."""
@@ -49,7 +58,7 @@ class State:
                 table.replace(*self._loaded_tables[key])
             elif not table.static:
                 table.remove(table.export()[0])
-        self.generators.clear()
+        self._drawn.clear()
 
 
 def handle_tensor(resource: Resource) -> Array:

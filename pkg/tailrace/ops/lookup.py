@@ -32,7 +32,9 @@ def _define_table(*names: str, static: bool = False, inputs: int = 0) -> None:
         state, name = environment.state, shared_name or node_name
         key = (container, name, bool(shared_name or use_node_name_sharing))
         if key not in state.tables:
-            made = kernels.GraphTable(key_dtype, value_dtype, value_shape or (), static=static, reserved=_keys(reserved))
+            made = kernels.GraphTable(
+                key_dtype, value_dtype, value_shape or (), static=static, reserved=_keys(reserved)
+            )
             state.tables[key] = made
             state.resources.add_hash_table(name, made)
         found = state.tables[key]

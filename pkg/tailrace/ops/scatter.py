@@ -59,18 +59,24 @@ _define_tensor_scatter("TensorScatterMin", "min", np.minimum)
 _define_tensor_scatter("TensorScatterMax", "max", np.maximum)
 
 
+def count_by_row(rows: Array, row_count: int, values: Array, size: Array, weights: Array, binary: bool) -> Array:
+    """`rows` has the row of each of the `values`."""
+    if weights.dtype.kind not in "fiu" or weights.size not in (0, values.size):
+        raise InvalidArgumentError("the weights must be real numbers, one for each value or none")
+    if size.ndim or size < 0 or (values < 0).any():
+        raise InvalidArgumentError("the size must be a scalar, and neither it nor a value may be negative")
+    bins, inside = np.zeros((row_count, size.item()), weights.dtype), values < size
+    if binary:
+        bins[rows[inside], values[inside]] = 1
+    else:
+        np.add.at(bins, (rows[inside], values[inside]), weights.ravel()[inside] if weights.size else 1)
+    return bins
+
+
 @op("DenseBincount", kernel=lambda binary_output=False: kernels.Bincount(by_row=True, binary=binary_output))
 def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
-    if weights.dtype.kind not in "fiu":
-        raise InvalidArgumentError("the weights must be real numbers")
-    rows = np.atleast_2d(values)
-    bins = np.zeros((len(rows), size.item()), weights.dtype)
-    inside = rows < size
-    cells = (np.nonzero(inside)[0], rows[inside])
-    if binary_output:
-        bins[cells] = 1
-    else:
-        np.add.at(bins, cells, weights.reshape(rows.shape)[inside] if weights.size else 1)
+    count, width = np.atleast_2d(values).shape
+    bins = count_by_row(np.arange(count).repeat(width), count, values.ravel(), size, weights, binary_output)
     return bins if values.ndim == 2 else bins[0]
 
 

@@ -46,6 +46,14 @@ FAMILIES = (
     "sequences",
     "lookup",
     "ranking",
+    "strings",
+    "ragged",
+    "sparse",
+    "segments",
+    "crosses",
+    "suppression",
+    "formatting",
+    "unicode",
     "special",
     "quantization",
     "scatter",
@@ -53,6 +61,9 @@ FAMILIES = (
     "normalization",
     "resampling",
     "color",
+    "spectral",
+    "sampling",
+    "regex",
 )
 
 SUPPLIED = ("node_name", "environment")

@@ -39,7 +39,13 @@ def handle(
 
 @composite_op("Variable", "VariableV2", "TemporaryVariable", inputs=0, outputs="dtype")
 def reference(
-    build: "Builder", *, dtype: str, container: str = "", shared_name: str = "", node_name: str, environment: Environment
+    build: "Builder",
+    *,
+    dtype: str,
+    container: str = "",
+    shared_name: str = "",
+    node_name: str,
+    environment: Environment,
 ) -> "Value":
     variable = environment.state.variable(container, shared_name or node_name, dtype_code(dtype))
     value = build.constant(handle_tensor(variable))
@@ -87,7 +93,13 @@ def variable_shape(build: "Builder", variable: "Value", *, out_type: str = "int3
 
 @composite_op("ResourceGather", inputs=2, outputs="dtype")
 def gather(
-    build: "Builder", variable: "Value", indices: "Value", *, dtype: str, batch_dims: int = 0, validate_indices: bool = True
+    build: "Builder",
+    variable: "Value",
+    indices: "Value",
+    *,
+    dtype: str,
+    batch_dims: int = 0,
+    validate_indices: bool = True,
 ) -> "Value":
     axis = build.constant(np.array(batch_dims, np.int32))
     return build("GatherV2", read(build, variable, dtype=dtype), indices, axis, Tparams=dtype, batch_dims=batch_dims)
@@ -113,7 +125,9 @@ def assign(build: "Builder", variable: "Value", value: "Value", *, validate_shap
 def _define_update(reference_op: str, resource_op: str, inputs: int, change: Callable[..., "Value"]) -> None:
     @composite_op(resource_op, inputs=inputs, outputs="")
     def update_resource(build: "Builder", variable: "Value", *operands: "Value") -> tuple[()]:
-        return assign_resource(build, variable, change(build, read(build, variable, dtype=operands[-1].dtype), *operands))
+        return assign_resource(
+            build, variable, change(build, read(build, variable, dtype=operands[-1].dtype), *operands)
+        )
 
     @composite_op(reference_op, inputs=inputs, references=1)
     def update_reference(build: "Builder", variable: "Value", *operands: "Value") -> "Value":
