@@ -162,21 +162,22 @@ def ragged_gather(params_nested_splits, params_dense_values, indices, output_rag
     cdef int64_t[2 * MAX_RANK] lengths
     cdef Shape shape, vector
     cdef int i
-    if not np.iterable(params_nested_splits) or not 1 <= len(params_nested_splits := [*params_nested_splits]) <= MAX_RANK:
+    nested = [*params_nested_splits] if np.iterable(params_nested_splits) else []
+    if not 1 <= len(nested) <= MAX_RANK:
         raise InvalidArgumentError(f"params_nested_splits must be a list of 1 to {MAX_RANK} vectors of row splits")
-    nested = [as_indices(item, "the row splits") for item in params_nested_splits]
+    nested = [as_indices(item, "the row splits") for item in nested]
     nested = [item.astype(np.result_type(*nested), copy=False) for item in nested]
     values = params_dense_values
     if not isinstance(values, np.ndarray):
         values = Converter("the values", None)(values)
     # Objects and NumPy's other dtypes are taken afterwards, by their gathered positions.
-    is_native = (values.dtype.kind in "biufc" and values.dtype.char not in "gG" and values.dtype.isnative) or not values.ndim
+    is_native = not values.ndim or (values.dtype.char in "?bBhHiIlLqQefdFD" and values.dtype.isnative)
     arrays = [*nested, values if is_native else np.arange(len(values)), as_indices(indices, "the indices")]
     cdef int levels = len(nested)
     cdef Tensors given = Tensors(arrays, levels + MAX_RANK)
     for i in range(levels):
         splits[i] = given.items + i
-    cdef RaggedGather gather = RaggedGather(splits, levels, given.items + levels, given.items + levels + 1)
+    cdef RaggedGather gather = RaggedGather(&splits[0], levels, given.items + levels, given.items + levels + 1)
     cdef int made = gathered_levels(&gather)
     if output_ragged_rank not in (None, made):
         raise InvalidArgumentError(f"output_ragged_rank is {output_ragged_rank!r}, but these inputs give {made}")

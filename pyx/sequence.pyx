@@ -36,7 +36,9 @@ cdef int merge_shapes(Shape* target, const Shape* other) except -1 nogil:
         if target.dims[axis] < 0:
             target.dims[axis] = other.dims[axis]
         elif 0 <= other.dims[axis] != target.dims[axis]:
-            fail("an element has the size {} on axis {} where {} is expected", other.dims[axis], axis, target.dims[axis])
+            fail(
+                "an element has the size {} on axis {} where {} is expected", other.dims[axis], axis, target.dims[axis]
+            )
     return 0
 
 
@@ -295,7 +297,9 @@ cdef int sequence_gather(
     return 0
 
 
-cdef int sequence_scatter(Sequence* sequence, const int64_t* indices, int64_t count, const Tensor* rows) except -1 nogil:
+cdef int sequence_scatter(
+    Sequence* sequence, const int64_t* indices, int64_t count, const Tensor* rows
+) except -1 nogil:
     cdef Tensor row = rows[0]
     cdef int64_t i
     if rows.shape.rank == 0 or rows.shape.dims[0] != count:
@@ -331,7 +335,9 @@ cdef int sequence_split(Sequence* sequence, const int64_t* lengths, int64_t coun
     return 0
 
 
-cdef int sequence_concat(Tensor* target, Arena* arena, Sequence* sequence, int64_t* lengths, Shape hint) except -1 nogil:
+cdef int sequence_concat(
+    Tensor* target, Arena* arena, Sequence* sequence, int64_t* lengths, Shape hint
+) except -1 nogil:
     cdef Shape shape = without_first_axis(&sequence.element_shape)
     cdef Tensor* item
     cdef int64_t i, total = 0, usual = -1

@@ -1,4 +1,4 @@
-"""Linear probing over slots that hold a key's whole hash. An integer's hash is a bijection, so it stands for the key."""
+"""Linear probing over slots that hold a key's whole hash. An integer's hash is a bijection, and stands for it."""
 
 from libc.stdint cimport int32_t
 from libc.stdlib cimport calloc, free, malloc, realloc

@@ -3,6 +3,7 @@
 from tailrace._core.containers import TensorArray, TensorList
 from tailrace._core.context import ExecutionContext
 from tailrace._core.hash_table import HashTable
+from tailrace._core.ragged import ragged_gather
 from tailrace._core.resources import ResourceManager
 from tailrace.dtypes import TensorSpec
 from tailrace.errors import (
@@ -24,21 +25,22 @@ __all__ = [
     "CancelledError",
     "ExecutionContext",
     "HashTable",
-    "ResourceManager",
-    "TensorArray",
-    "TensorList",
     "InvalidArgumentError",
     "LimitError",
     "Limits",
     "Model",
     "ModelFormatError",
     "OpNode",
+    "ResourceManager",
     "Signature",
     "TailraceError",
+    "TensorArray",
+    "TensorList",
     "TensorSpec",
     "UnsupportedOpError",
     "deregister_op",
     "get_registered_op",
     "load",
+    "ragged_gather",
     "register_op",
 ]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar, overload
 
+from tailrace._core.context import ExecutionContext
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 
@@ -20,7 +21,7 @@ class OpNode(NamedTuple):
     op: str
     inputs: list[Array]  # read-only
     attrs: dict[str, Any]
-    context: Any
+    context: ExecutionContext
 
 
 OpFunction = Callable[[OpNode], Any]

@@ -197,7 +197,10 @@ cdef void hash_features(Column* column, bint salted, const int64_t* salt) noexce
             continue
         # TensorFlow hashes the low four bytes of an integer.
         text = (<Span*>values.data)[i] if values.dtype == STRING else Span(values.data + 8 * i, 4)
-        column.hashes[i] = siphash(text.data, text.length, salt[0], salt[1]) if salt else fingerprint64(text.data, text.length)
+        if salt == NULL:
+            column.hashes[i] = fingerprint64(text.data, text.length)
+        else:
+            column.hashes[i] = siphash(text.data, text.length, salt[0], salt[1])
 
 
 cdef Span* words_of(Call* call, const Tensor* values) except NULL nogil:

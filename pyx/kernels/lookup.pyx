@@ -21,7 +21,7 @@ from tailrace._core.tensor cimport BOOL, INT64, Shape, Tensor, append_dim, byte_
 
 
 cdef class GraphTable(HashTable):
-    """A static table is filled once. A dense one refuses its `reserved` keys, which mark free buckets in a checkpoint."""
+    """A static table is filled once. A dense one refuses its `reserved` keys, which mark free buckets in files."""
 
     cdef HashTable marks
 
@@ -85,7 +85,9 @@ cdef class TableKernel(Kernel):
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef void* found = self.resources.find(call.inputs[0], TABLE)
-        return self.apply(call, Target(&(<HashTable>found).table, (<HashTable>found).reserved, (<HashTable>found).static))
+        return self.apply(
+            call, Target(&(<HashTable>found).table, (<HashTable>found).reserved, (<HashTable>found).static)
+        )
 
     cdef int apply(self, Call* call, Target target) except -1 nogil:
         return DONE

@@ -162,7 +162,7 @@ cdef void place_rows(
 
 
 cdef class ToTensor(CopyKernel):
-    """Bit i of `by_row_ids` says that level i comes as row ids. If the first does, the count of rows comes before it."""
+    """Bit i of `by_row_ids` says that level i comes as row ids. If the first does, the count of rows precedes it."""
 
     cdef uint64_t by_row_ids
 
@@ -188,7 +188,9 @@ cdef class ToTensor(CopyKernel):
                 fail("level {} has {} rows, but the one around it needs {}", level, splits[level].size - 1, rows)
             rows, shape.dims[level + 1] = int_at(splits[level], splits[level].size - 1), 0
             for i in range(1, splits[level].size):
-                shape.dims[level + 1] = max(shape.dims[level + 1], int_at(splits[level], i) - int_at(splits[level], i - 1))
+                shape.dims[level + 1] = max(
+                    shape.dims[level + 1], int_at(splits[level], i) - int_at(splits[level], i - 1)
+                )
         shape.dims[0] = splits[0].size - 1
         for level in range(1, values.shape.rank):
             shape.dims[levels + level] = values.shape.dims[level]
@@ -218,15 +220,13 @@ cdef class ToTensor(CopyKernel):
         if default.size == 1 or output.size == 0:
             fill_tensor(output, default.data if default.size else NULL, self.isa, call.threads)
             return 0
-        cdef int64_t width = dims_product(&inner, 0, inner.rank)
+        cdef int64_t step, width = dims_product(&inner, 0, inner.rank)
         walk_start(&walk, item_size(output.dtype), self.isa, call.threads)
         walk_axis(&walk, output.size // width, 0, width)
         for axis in range(inner.rank):
             own = axis - inner.rank + default.shape.rank
-            walk_axis(
-                &walk, inner.dims[axis],
-                dims_product(&default.shape, own + 1, default.shape.rank) if own >= 0 and default.shape.dims[own] > 1 else 0,
-                dims_product(&inner, axis + 1, inner.rank),
-            )
+            step = dims_product(&default.shape, own + 1, default.shape.rank) if own >= 0 else 0
+            step = step if step and default.shape.dims[own] > 1 else 0
+            walk_axis(&walk, inner.dims[axis], step, dims_product(&inner, axis + 1, inner.rank))
         copy_strided(&walk, output.data, default.data)
         return 0

@@ -142,12 +142,13 @@ cdef class Decode(Kernel):
 
     cdef int64_t join_splits(self, Call* call, int index, int level, int64_t rows, bint is_last) except -1 nogil:
         cdef const Tensor* splits
-        cdef int64_t i, row, filled = 0, total = 0
+        cdef int64_t i, row, items, filled = 0, total = 0
         new_vector(call, index, self.splits_dtype, rows + 1)
         set_int(call.outputs[index], 0, 0)
         for i in range(call.inputs[0].size):
             splits = part_of(call.inputs[0], i, level)
-            if int_at(splits, 0) or last_split(splits) != part_of(call.inputs[0], i, level + 1).shape.dims[0] - (not is_last):
+            items = part_of(call.inputs[0], i, level + 1).shape.dims[0] - (not is_last)
+            if int_at(splits, 0) or last_split(splits) != items:
                 fail("the row splits of the tensor at position {} do not cover its items", i)
             for row in range(1, splits.size):
                 filled += 1

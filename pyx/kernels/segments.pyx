@@ -83,7 +83,10 @@ cdef void reduce_rows(const Job* job, number* target, const number* source, numb
         elif job.sizes[segment] > 1 and (job.mode == MEAN or job.mode == SQRT_N):
             divisor = <number>(job.sizes[segment] if job.mode == MEAN else sqrt(job.sizes[segment]))
             for j in range(segment * width, (segment + 1) * width):
-                target[j] = <number>(target[j] / divisor) if number is float or number is double else target[j] // divisor
+                if number is float or number is double:
+                    target[j] /= divisor
+                else:
+                    target[j] //= divisor
 
 
 cdef class Segments(Kernel):
@@ -127,7 +130,8 @@ cdef class Segments(Kernel):
         if data.dtype not in (FLOAT32, FLOAT64, INT32, INT64):
             return DECLINED
         cdef char* target = new_output(call, 0, data.dtype, &shape)
-        job.width, job.sizes = dims_product(&shape, 1, shape.rank), <int64_t*>scratch(call, job.segments, sizeof(int64_t))
+        job.width = dims_product(&shape, 1, shape.rank)
+        job.sizes = <int64_t*>scratch(call, job.segments, sizeof(int64_t))
         memset(job.sizes, 0, job.segments * sizeof(int64_t))
         if data.dtype == FLOAT32:
             reduce_rows[float](&job, <float*>target, <float*>data.data, FLT_MAX)

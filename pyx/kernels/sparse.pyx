@@ -46,7 +46,9 @@ cdef int check_sparse(const Tensor* indices, const Tensor* values, const Tensor*
         checked_product(dims[axis], 0)
         for i in range(indices.shape.dims[0]):
             if not 0 <= index[i * rank + axis] < dims[axis]:
-                fail("the sparse index {} has {} on axis {}, not in [0, {})", i, index[i * rank + axis], axis, dims[axis])
+                fail(
+                    "the sparse index {} has {} on axis {}, not in [0, {})", i, index[i * rank + axis], axis, dims[axis]
+                )
     return 0
 
 

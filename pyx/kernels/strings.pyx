@@ -27,7 +27,8 @@ cdef class HashBucket(Kernel):
     def __init__(self, str function, int64_t buckets, uint64_t key0=0, uint64_t key1=0):
         if buckets < 1:
             fail("num_buckets must be positive, but is {}", buckets)
-        self.function, self.buckets, self.key0, self.key1 = ("farm", "murmur", "sip").index(function), buckets, key0, key1
+        self.function = ("farm", "murmur", "sip").index(function)
+        self.buckets, self.key0, self.key1 = buckets, key0, key1
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* text = strings_of(call.inputs[0])

@@ -41,11 +41,12 @@ cdef inline bint is_space(char character) noexcept nogil:
 
 
 cdef inline bint is_ascii(const Span* strings, int64_t count) noexcept nogil:
+    """Without zero bytes, too."""
     cdef int64_t i, j
     cdef char bits = 0
     for i in range(count):
         for j in range(strings[i].length):
-            bits |= strings[i].data[j]
+            bits |= strings[i].data[j] | (strings[i].data[j] - 1)
     return not bits & 0x80
 
 

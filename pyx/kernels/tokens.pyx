@@ -11,6 +11,7 @@ from tailrace._core.kernel cimport (
     int_at,
     new_matrix,
     new_vector,
+    require_index_type,
     require_rank,
     scratch,
     set_int,
@@ -25,7 +26,7 @@ from tailrace._core.kernels.text cimport (
     total_length,
 )
 from tailrace._core.ragged cimport check_splits
-from tailrace._core.tensor cimport INT32, INT64, STRING, Span, Tensor, checked_product, fail
+from tailrace._core.tensor cimport INT32, INT64, STRING, Span, Tensor, byte_size, checked_product, fail
 
 
 cdef inline int64_t emit(Span* tokens, int64_t count, const char* begin, const char* end) noexcept nogil:
@@ -136,7 +137,8 @@ cdef class NGrams(Kernel):
     cdef bint keeps_short
 
     def __init__(self, bytes separator, widths, bytes left, bytes right, int64_t pad_width, bint keeps_short):
-        self.kept, self.widths, self.pad_width, self.keeps_short = (separator, left, right), widths, pad_width, keeps_short
+        self.kept = (separator, left, right)
+        self.widths, self.pad_width, self.keeps_short = widths, pad_width, keeps_short
         self.separator, self.left, self.right = span_of(separator), span_of(left), span_of(right)
         if not all([0 < width <= INT32_MAX for width in widths]) or pad_width > INT32_MAX >> 1:
             fail("the widths must be positive and fit in int32")
@@ -182,7 +184,8 @@ cdef class NGrams(Kernel):
         require_rank(call.inputs[0], 1, "the tokens")
         if call.inputs[0].size == 0 or splits.size == 0:  # TensorFlow then pads nothing, and reads no splits
             new_vector(call, 0, STRING, 0)
-            memset(new_vector(call, 1, splits_dtype(splits), splits.size), 0, splits.size * (4 if splits.dtype == INT32 else 8))
+            require_index_type(splits, "the row splits")
+            memset(new_vector(call, 1, splits.dtype, splits.size), 0, byte_size(splits))
             return DONE
         check_splits(splits, call.inputs[0].size, True)
         new_vector(call, 1, splits.dtype, splits.size)
@@ -193,10 +196,6 @@ cdef class NGrams(Kernel):
         grams = Grams(<Span*>new_vector(call, 0, STRING, grams.count), <char*>scratch(call, grams.size, 1), 0, 0)
         self.add_rows(&grams, tokens, splits, call.outputs[1])
         return DONE
-
-
-cdef inline int splits_dtype(const Tensor* splits) noexcept nogil:
-    return INT32 if splits.dtype == INT32 else INT64
 
 
 cdef inline int read_character(const uint8_t* text, int64_t left, int32_t* point) noexcept nogil:

@@ -17,6 +17,7 @@ from tailrace.graph.passes import optimize
 from tailrace.graph.passes.freeze import Usage
 from tailrace.graph.plan import plan
 from tailrace.naming import unknown_name
+from tailrace.ops.origins import origin
 from tailrace.ops.table import find_op, list_outputs
 from tailrace.registry import OpFunction
 
@@ -99,7 +100,7 @@ def _check_runnable(block: Block, inputs: Mapping[str, Port]) -> None:
         elif node.op in PLACEHOLDERS:
             unfed.append(node.name)
     if missing:
-        listed = ", ".join(f"{op!r} (node {name!r})" for op, name in sorted(missing.items()))
+        listed = ", ".join(f"{op!r} (node {name!r}{origin(op)})" for op, name in sorted(missing.items()))
         raise UnsupportedOpError(f"these ops are not built in: {listed}. Define them with tailrace.register_op")
     if unfed:
         keys = {port.tensor.removesuffix(":0"): key for key, port in inputs.items()}

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tailrace._core.context import ExecutionContext
 from tailrace._core.kernel import Kernel
 from tailrace.conversion import Converter, as_array
 from tailrace.dtypes import CODES, Array, TensorSpec, numpy_dtype
@@ -86,7 +87,7 @@ class _Registered:
             for index, out in enumerate(node.outputs)
         ]
 
-    def __call__(self, inputs: list[Array], context: Any) -> list[Array]:
+    def __call__(self, inputs: list[Array], context: ExecutionContext) -> list[Array]:
         attrs = {name: value.copy() if isinstance(value, list) else value for name, value in self.attrs.items()}
         result = self.function(OpNode(self.name, self.op, inputs, attrs, context))
         results = _listed(result) if self.ports is None else [self._pick(result, *port) for port in self.ports]

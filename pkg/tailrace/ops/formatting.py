@@ -72,8 +72,11 @@ def _summary(x: Array, edge: int, depth: int = 0) -> bytes:
     if x.ndim == 0:
         item = x.item()
         if isinstance(item, bytes):
-            return b'"%s"' % item if depth else item
-        return (b"%.9g" if x.itemsize <= 4 else b"%.17g") % item if kind_of(x) == "f" else str(item + 0).encode()
+            return b'"%s"' % item
+        if kind_of(x) != "f":
+            return str(item + 0).encode()
+        short, exact = (b"%.*g" % (digits, item) for digits in ((15, 17) if x.itemsize == 8 else (6, 9)))
+        return short if np.array(float(short), x.dtype) == x else exact
     rows = [x[i, ...] for i in range(len(x)) if edge < 0 or not edge <= i < len(x) - edge]
     words = [_summary(row, edge, depth + 1) for row in rows]
     if len(words) < len(x):

@@ -16,6 +16,7 @@ from tailrace.ops.philox import Stream
 from tailrace.ops.table import op
 
 _PHILOX, _ANY_ALGORITHM = 1, 3
+_RESERVED = 256  # blocks of the stream for each sample
 _BYTES_PER_SAMPLE = 32  # while it is being made
 
 
@@ -28,14 +29,14 @@ def _count(shape: Array, environment: Environment) -> int:
     return count
 
 
-def _next_stream(count: int, seed: int, seed2: int, node_name: str, environment: Environment) -> Stream:
+def _next_stream(blocks: int, seed: int, seed2: int, node_name: str, environment: Environment) -> Stream:
     """A node goes on from where its last run stopped."""
     state = environment.state
     if seed == seed2 == 0:
         named = f"{state.seed} {node_name}".encode(errors="surrogateescape")
         entropy = os.urandom(16) if state.seed is None else blake2b(named, digest_size=16).digest()
         seed, seed2 = np.frombuffer(entropy, np.uint64).tolist()
-    return Stream(seed % (1 << 64), (seed2 % (1 << 64) << 64) + state.draw(node_name, 256 * count))
+    return Stream(seed % (1 << 64), (seed2 % (1 << 64) << 64) + state.draw(node_name, blocks))
 
 
 def _seeded(seeds: Array) -> Stream:
@@ -56,7 +57,7 @@ def _define(stateful: str, stateless: str, sample: Callable[[Stream, int, str], 
         shape: Array, *, dtype: str, seed: int = 0, seed2: int = 0, node_name: str, environment: Environment
     ) -> Array:
         count = _count(shape, environment)
-        return sample(_next_stream(count, seed, seed2, node_name, environment), count, dtype).reshape(shape)
+        return sample(_next_stream(_RESERVED * count, seed, seed2, node_name, environment), count, dtype).reshape(shape)
 
     @op(stateless, outputs="dtype")
     def with_seed(shape: Array, seeds: Array, *, dtype: str = "float32", environment: Environment) -> Array:
@@ -79,7 +80,9 @@ def integers(
     shape: Array, low: Array, high: Array, *, seed: int = 0, seed2: int = 0, node_name: str, environment: Environment
 ) -> Array:
     count = _count(shape, environment)
-    return philox.integers(_next_stream(count, seed, seed2, node_name, environment), count, low, high).reshape(shape)
+    return philox.integers(
+        _next_stream(_RESERVED * count, seed, seed2, node_name, environment), count, low, high
+    ).reshape(shape)
 
 
 @op("StatelessRandomUniformInt", outputs="dtype")
@@ -130,8 +133,10 @@ def multinomial(
     environment: Environment,
 ) -> Array:
     samples = scalar_integer(num_samples, "num_samples")
-    reserved = _count(np.array([len(logits), -(-samples // 4) * 4]), environment) * (1 + (logits.itemsize == 8))
-    return philox.categories(_next_stream(reserved, seed, seed2, node_name, environment), logits, samples, output_dtype)
+    reserved = _count(np.array([len(logits), -(-samples // 4) * 4]), environment) * 2
+    return philox.categories(
+        _next_stream(_RESERVED * reserved, seed, seed2, node_name, environment), logits, samples, output_dtype
+    )
 
 
 @op("StatelessMultinomial", outputs="output_dtype")
@@ -146,7 +151,7 @@ def seeded_multinomial(
 @op("RandomShuffle", state="reads")
 def shuffle(x: Array, *, seed: int = 0, seed2: int = 0, node_name: str, environment: Environment) -> Array:
     order = list(range(len(x) if x.ndim else 0))
-    words = _next_stream(len(order), seed, seed2, node_name, environment).words(len(order)).tolist()
+    words = _next_stream((len(order) + 2) // 4, seed, seed2, node_name, environment).words(len(order)).tolist()
     for i, word in enumerate(words[: len(order) - 1]):
         other = i + word % (len(order) - i)
         order[i], order[other] = order[other], order[i]

@@ -47,7 +47,7 @@ def _define_case(name: str, upper: bool) -> None:
 
     @op(name, outputs="string", kernel=kernel)
     def change_case(text: Array) -> Array:
-        change = str.upper if upper else str.lower
+        change = str.upper if upper else str.lower  # TensorFlow stops at a zero byte
         return each_string(lambda item: change(item.partition(b"\0")[0].decode(errors="replace")).encode(), text)
 
 
@@ -102,10 +102,10 @@ def segment_join(text: Array, ids: Array, num_segments: Array, *, separator: str
     count = scalar_integer(num_segments, "num_segments")
     if text.shape[: ids.ndim] != ids.shape or ((ids < 0) | (ids >= count)).any():
         raise InvalidArgumentError(f"the strings' shape must start with the ids', which must be in [0, {count})")
-    rows = text.reshape(ids.size, *text.shape[ids.ndim :])
-    joined = np.empty((count, *rows.shape[1:]), object)
-    for segment in range(count):
-        joined[segment, ...] = reduce_join(rows[ids.ravel() == segment], np.array(0), separator=separator)
+    joined, between = np.full((count, *text.shape[ids.ndim :]), b"", object), attr_bytes(separator)
+    for index, item in zip(np.ndindex(text.shape), items_of(text)):
+        place = (ids[index[: ids.ndim]], *index[ids.ndim :])
+        joined[place] = joined[place] + between + item if joined[place] else item
     return joined
 
 

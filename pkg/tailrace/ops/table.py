@@ -18,6 +18,7 @@ than one. It raises InvalidArgumentError for what TensorFlow refuses; the execut
 Two parameter names are not attrs: `node_name`, and `environment`, the model's Environment.
 """
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 from importlib import import_module
@@ -119,6 +120,7 @@ class OpDef:
         references: int = 0,
     ) -> None:
         self.name, self.function, self.kernel, self.expand = name, function, kernel, expand
+        self.family = ""  # the module that defines it
         self.outputs, self.state, self.references, self._inputs = outputs, state, references, inputs
 
     @cached_property
@@ -171,6 +173,7 @@ def _pick(wanted: Mapping[str, Any], attrs: Mapping[str, Any]) -> dict[str, Any]
 def _define(definition: OpDef) -> None:
     assert definition.name not in _definitions, f"{definition.name} is defined twice"
     _definitions[definition.name] = definition
+    definition.family = sys._getframe(2).f_globals["__name__"].rpartition(".")[2]
 
 
 def op(

@@ -47,7 +47,8 @@ TR_INLINE void depthwise_vector(const int KW, const int S, const int partial, co
     }
 SPAN_KERNEL(3, 1) SPAN_KERNEL(3, 2) SPAN_KERNEL(5, 1) SPAN_KERNEL(5, 2) SPAN_KERNEL(7, 1) SPAN_KERNEL(7, 2)
 
-/* Any width, stride and dilation. */
+/* Any width, stride and dilation. Not fused, so that it rounds as TensorFlow does. That matters for filters over an
+   image's own few channels: a local variance is the small difference of two such results. */
 static void depthwise_any(const Span *span, int64_t x) {
     const Depthwise *d = span->layer;
     for (int64_t channel = 0; channel < d->channels; channel += VL) {
@@ -60,7 +61,8 @@ static void depthwise_any(const Span *span, int64_t x) {
                 EACH(i, SPAN) {
                     int64_t column = (x + i) * d->stride + k * d->dilation - d->before;
                     if (column < 0 || column >= d->input) continue;
-                    sums[i] = v_fma(v_load_tail(span->rows[row] + column * d->pixel + channel, tail), v_load(w), sums[i]);
+                    vf pixel = v_load_tail(span->rows[row] + column * d->pixel + channel, tail);
+                    sums[i] = v_add(sums[i], v_mul(pixel, v_load(w)));
                 }
             }
         }
@@ -77,7 +79,8 @@ TR_INLINE uint32_t columns_before(int64_t distance, int64_t step) {
 static void depthwise(const Depthwise *d, const float *const *rows, int64_t first, int64_t count, const Target *t) {
     static void (*const kernels[3][2])(const Span *) = {
         {depthwise_3s1, depthwise_3s2}, {depthwise_5s1, depthwise_5s2}, {depthwise_7s1, depthwise_7s2}};
-    const int unrolled = (d->size == 3 || d->size == 5 || d->size == 7) && d->stride <= (d->dilation == 1 ? 2 : 1);
+    const int unrolled = (d->size == 3 || d->size == 5 || d->size == 7) && d->stride <= (d->dilation == 1 ? 2 : 1) &&
+                         d->channels > 4;
     const int64_t step = unrolled ? d->dilation : 1; /* outputs a dilation apart share their columns */
     Span span = {d, rows, d->weights + first * d->size * VL, *t, count, 0, d->pixel * step, 0, 0};
     span.target.out_stride *= step, span.target.residual_stride *= step;

@@ -11,7 +11,7 @@
 #define ANY(a, b) ((a) | ((b) != 0))
 #define ALL(a, b) ((a) & ((b) != 0))
 
-#define PLAIN_REDUCTION(name, T, combine, identity)                                                        \
+#define PLAIN_ROWS(name, T, combine, identity)                                                             \
     static void name##_rows(int64_t rows, int64_t length, const void *in, void *out) {                     \
         const T *row = in;                                                                                 \
         for (int64_t r = 0; r < rows; r++, row += length) {                                                \
@@ -19,7 +19,10 @@
             for (int64_t i = 0; i < length; i++) total = combine(total, row[i]);                           \
             ((T *)out)[r] = total;                                                                         \
         }                                                                                                  \
-    }                                                                                                      \
+    }
+
+#define PLAIN_REDUCTION(name, T, combine, identity)                                                        \
+    PLAIN_ROWS(name, T, combine, identity)                                                                 \
     static void name##_columns(int64_t length, int64_t width, int64_t stride, const void *in, void *out) { \
         T *totals = out;                                                                                   \
         for (int64_t i = 0; i < width; i++) totals[i] = identity;                                          \
@@ -57,7 +60,8 @@ TR_INLINE vf v_load_filled(const float *p, int64_t n, vf filler) {
 #define VECTOR_REDUCTION(name, combine, combine_lanes, identity)                                           \
     VECTOR_ROW(name, combine, combine_lanes, identity)                                                     \
     static void name##_rows(int64_t rows, int64_t length, const void *in, void *out) {                     \
-        for (int64_t r = 0; r < rows; r++) ((float *)out)[r] = name##_row(length, (const float *)in + r * length); \
+        if (length < 8) short_##name##_rows(rows, length, in, out);                                        \
+        else for (int64_t r = 0; r < rows; r++) ((float *)out)[r] = name##_row(length, (const float *)in + r * length); \
     }                                                                                                      \
     static void name##_columns(int64_t length, int64_t width, int64_t stride, const void *source, void *target) { \
         const float *in = source;                                                                          \
@@ -119,6 +123,12 @@ PLAIN_REDUCTION(all, uint8_t, ALL, 1)
 POSITION(b8_argmax, uint8_t, >, 0)
 POSITION(b8_argmin, uint8_t, <, UINT8_MAX)
 PLAIN_REDUCTION(f32_prod, float, PROD, 1)
+/* Short rows go from left to right, which is quicker and rounds as TensorFlow does. */
+#define MAX_OR_NAN(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
+#define MIN_OR_NAN(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
+PLAIN_ROWS(short_f32_sum, float, SUM, 0.0f)
+PLAIN_ROWS(short_f32_max, float, MAX_OR_NAN, -INFINITY)
+PLAIN_ROWS(short_f32_min, float, MIN_OR_NAN, INFINITY)
 VECTOR_REDUCTION(f32_sum, v_add, v_sum_lanes, 0.0f)
 VECTOR_REDUCTION(f32_max, v_maximum, v_maximum_lanes, -INFINITY)
 VECTOR_REDUCTION(f32_min, v_minimum, v_minimum_lanes, INFINITY)
