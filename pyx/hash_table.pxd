@@ -1,7 +1,7 @@
 """The Python object that owns a Table."""
 
 from tailrace._core.resources cimport Resource
-from tailrace._core.table cimport Table
+from tailrace._core.table cimport InsertMode, Table
 
 
 cdef class HashTable(Resource):
@@ -11,3 +11,6 @@ cdef class HashTable(Resource):
     cdef readonly object key_dtype, value_dtype
     cdef object keys, values  # their Converters
     cdef object __weakref__
+
+
+cdef int put(HashTable owner, keys, values, InsertMode mode) except -1

@@ -6,7 +6,6 @@ from tailrace._core.sequence cimport shape_from_python
 from tailrace._core.table cimport (
     OVERWRITE,
     REPLACE_ALL,
-    InsertMode,
     found_shape,
     table_dispose,
     table_export,

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tailrace.errors import InvalidArgumentError, TailraceError
+from tailrace.errors import InvalidArgumentError
+from tailrace.extras import require
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
@@ -44,11 +45,7 @@ def numpy_dtype(name: str) -> DType:
     if name not in CODES:
         raise InvalidArgumentError(f"the dtype {name!r} is not supported")
     if name == "bfloat16":
-        try:
-            import ml_dtypes
-        except ImportError as error:
-            raise TailraceError("bfloat16 needs the package ml-dtypes: install tailrace's extra 'bfloat16'") from error
-        return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(require("ml_dtypes", "bfloat16", "bfloat16").bfloat16)
     return _SPECIAL[name] if name in _SPECIAL else np.dtype(name.removeprefix("q"))
 
 
@@ -65,7 +62,7 @@ def as_dtype(dtype: Any) -> DType:
 
 @cache
 def dtype_name(dtype: DType) -> str:
-    return next((name for name, special in _SPECIAL.items() if dtype == special), dtype.name)
+    return "string" if dtype == STRING else dtype.names[0] if dtype.names and len(dtype.names) == 1 else dtype.name
 
 
 def dtype_code(name: str) -> int:

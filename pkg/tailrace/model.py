@@ -61,7 +61,9 @@ class Model:
         self._origin, self._signature_name = definition.origin, signature
         self.metadata = definition.metadata
         self.signatures = {name: Signature(name, ports, self._runner) for name, ports in definition.signatures.items()}
-        if signature != DEFAULT_SIGNATURE:  # a model without the default still serves `signatures` and `execute`
+        if signature == DEFAULT_SIGNATURE and len(self.signatures) == 1:
+            (self._signature_name,) = self.signatures
+        elif signature != DEFAULT_SIGNATURE:  # a model without the default still serves `signatures` and `execute`
             self._signature()
         self._runner.start()
 

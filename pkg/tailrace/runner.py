@@ -1,7 +1,6 @@
 """Keeps a model's plans and workspaces, and runs calls on them."""
 
 from collections.abc import Collection, Mapping
-from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tailrace._core.executor import Program, Workspace
@@ -36,7 +35,7 @@ class Runner:
         self._open: tuple[ModelDef, Environment] | None = (model, environment)
         self._plans: dict[Key, _Plan] = {}
         self._workspaces: list[Workspace] = []
-        self._lock = RLock()
+        self._lock = environment.state.lock
 
     def _parts(self) -> tuple[ModelDef, Environment]:
         parts = self._open

@@ -1,13 +1,13 @@
 """What calls may change in a model: its variables, its tables, and how far its random ops have counted."""
 
 from collections.abc import Hashable
-from threading import Lock
+from threading import Lock, RLock
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tailrace._core.resources import Resource, ResourceManager
-from tailrace.dtypes import RESOURCE, Array
+from tailrace.dtypes import RESOURCE, Array, PartialShape
 from tailrace.limits import Limits
 
 if TYPE_CHECKING:
@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 
 
 class State:
-    """Only the thread that holds the runner's lock adds to it, or touches a variable."""
+    """Only the thread that holds `lock` adds to it, or touches a variable."""
 
     def __init__(self, limits: Limits, seed: int | None) -> None:
         self.resources, self.seed, self._limits = ResourceManager(), seed, limits
+        self.lock = RLock()
+        self.unready: dict[Hashable, dict[str, str]] = {}  # see graph/missing.py
         self.tables: dict[Hashable, GraphTable] = {}
         self.variables: dict[Hashable, Variable] = {}
         self.variables_by_handle: dict[int, Variable] = {}
@@ -28,12 +30,12 @@ class State:
         self._memory: VariableMemory | None = None
         self._loaded_tables: dict[Hashable, tuple[Array, Array]] = {}
 
-    def variable(self, container: str, name: str, dtype: int) -> "Variable":
+    def variable(self, container: str, name: str, dtype: int, shape: PartialShape) -> "Variable":
         from tailrace._core.kernels.variables import Variable, VariableMemory
 
         if (container, name) not in self.variables:
             self._memory = self._memory or VariableMemory(min(self._limits.max_bytes, 1 << 62))
-            variable = Variable(name, dtype, self._memory, self.resources)
+            variable = Variable(name, dtype, shape, self._memory, self.resources)
             self.variables[container, name] = self.variables_by_handle[variable.handle] = variable
         return self.variables[container, name]
 

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from tailrace._core.hash_table cimport HashTable
+from tailrace._core.hash_table cimport HashTable, put
 from tailrace._core.kernel cimport DONE, Call, Kernel, new_output, new_scalar, output_slot, require_rank, scratch
 from tailrace._core.resources cimport TABLE, ResourceManager
 from tailrace._core.table cimport (
@@ -33,6 +33,9 @@ cdef class GraphTable(HashTable):
             self.reserved = &self.marks.table
             if len(self.marks) < len(reserved):
                 fail("the empty key and the deleted key must differ")
+
+    def initialize(self, keys, values):
+        put(self, keys, values, INITIALIZE)
 
 
 cdef struct Target:

@@ -7,8 +7,8 @@ from tailrace._core.arena cimport Arena, arena_clear, arena_init
 from tailrace._core.boundary cimport is_adopted, readopt, view_as_array
 from tailrace._core.kernel cimport DONE, Call, Kernel, new_scalar, output_slot
 from tailrace._core.resources cimport VARIABLE, Resource, ResourceManager
-from tailrace._core.sequence cimport tensor_clone
-from tailrace._core.tensor cimport BOOL, DEAD, VARIANT, Tensor, fail, same_shape, tensor_release, tensor_share
+from tailrace._core.sequence cimport shape_from_python, tensor_clone
+from tailrace._core.tensor cimport BOOL, DEAD, VARIANT, Shape, Tensor, fail, same_shape, tensor_release, tensor_share
 
 from tailrace.errors import InvalidArgumentError
 
@@ -37,10 +37,12 @@ cdef class Variable(Resource):
     cdef Tensor value
     cdef Tensor initial
     cdef int dtype
+    cdef Shape declared  # partial
     cdef readonly str name
     cdef public int thaws  # how often a write has made plans stale
 
-    def __cinit__(self, str name, int dtype, VariableMemory memory not None, ResourceManager resources not None):
+    def __cinit__(self, str name, int dtype, shape, VariableMemory memory not None, ResourceManager resources not None):
+        shape_from_python(&self.declared, shape)
         self.name, self.dtype, self.memory, self.kind = name, dtype, memory, VARIABLE
         resources.enrol(self)
 
@@ -48,9 +50,12 @@ cdef class Variable(Resource):
         tensor_release(&self.value)
         tensor_release(&self.initial)
 
+    @property
+    def has_array(self):
+        return self.value.dtype not in (DEAD, VARIANT)
+
     def read(self):
-        """A read-only array, or None if there is no value that an array can hold."""
-        return None if self.value.dtype in (DEAD, VARIANT) else view_as_array(&self.value, None)
+        return view_as_array(&self.value, None)
 
     @property
     def has_changed(self):
@@ -65,6 +70,14 @@ cdef class Variable(Resource):
 
 cdef int refuse(void* variable, const char* cause) except -1 with gil:
     raise InvalidArgumentError(f"the variable {(<Variable>variable).name!r} {cause.decode()}")
+
+
+cdef bint fits(const Shape* shape, const Shape* partial) noexcept nogil:
+    cdef int axis
+    for axis in range(partial.rank):
+        if shape.rank != partial.rank or 0 <= partial.dims[axis] != shape.dims[axis]:
+            return False
+    return partial.rank != 0 or shape.rank == 0
 
 
 cdef class VariableKernel(Kernel):
@@ -110,7 +123,8 @@ cdef class Write(VariableKernel):
         cdef Tensor kept
         if source.dtype != (<Variable>variable).dtype:
             refuse(variable, "has another dtype than the value")
-        if self.keeps_shape and value.dtype != DEAD and not same_shape(&value.shape, &source.shape):
+        cdef const Shape* expected = &(<Variable>variable).declared if value.dtype == DEAD else &value.shape
+        if self.keeps_shape and not fits(&source.shape, expected):
             refuse(variable, "has another shape than the value")
         kept.buffer = NULL
         try:

@@ -12,10 +12,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.formats.files import ModelFiles
+
+if TYPE_CHECKING:
+    from tailrace.formats.checkpoint.reader import Checkpoint
 
 
 class FunctionName(str):
@@ -95,6 +98,7 @@ class ModelDef:
     weights: Mapping[str, Array | StoredTensor]
     startup: Sequence[StartupRun] = field(default=())
     files: ModelFiles | None = None  # `files.contents()` is a source from which the same model loads
+    checkpoint: Checkpoint | None = None  # what the first startup run restores
 
 
 def attr_bytes(text: str) -> bytes:

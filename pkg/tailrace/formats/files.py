@@ -57,6 +57,14 @@ class ModelFiles(ABC):
         """These files as they are to a model whose main file is `name`."""
         return self
 
+    def path_for_graph(self, name: str) -> str:
+        """What a graph is fed as the place of one of its files."""
+        return name
+
+    def name_for_graph(self, path: str) -> str:
+        """The file that a graph means by a path."""
+        return confined(path)
+
     @contextmanager
     def open(self, name: str, *, part_of_model: bool = True) -> "Iterator[io.BufferedReader | io.BytesIO]":
         """For reading a file piece by piece."""
@@ -83,6 +91,10 @@ class ModelFiles(ABC):
     def read(self, name: str) -> bytes:
         with self.open(name) as file:
             return file.read()
+
+    def require_range(self, name: str, offset: int, count: int) -> None:
+        with self.open(name) as file:
+            self._seek(file, name, offset, count)
 
     def read_range(self, name: str, offset: int, count: int) -> bytes:
         with self.open(name) as file:
@@ -172,6 +184,15 @@ class FolderFiles(ModelFiles):
 
     def as_main_file(self, name: str) -> ModelFiles:
         return FolderFiles(self._folder, name)
+
+    def path_for_graph(self, name: str) -> str:
+        return os.path.join(self._root, name)
+
+    def name_for_graph(self, path: str) -> str:
+        for root in (self._root, os.path.abspath(self._folder)):
+            if path.startswith(os.path.join(root, "")):
+                return confined(path[len(os.path.join(root, "")) :])
+        return confined(path)
 
     def _resolve(self, name: str) -> str:
         path = os.path.realpath(os.path.join(self._root, name))

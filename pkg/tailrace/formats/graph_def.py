@@ -1,6 +1,10 @@
 """Read a frozen graph: a GraphDef in protobuf's binary or text form."""
 
-from tailrace.formats.definitions import ModelDef, StartupRun
+from collections.abc import Mapping
+from typing import Any
+
+from tailrace.dtypes import Array
+from tailrace.formats.definitions import GraphDef, ModelDef, StartupRun, StoredTensor
 from tailrace.formats.foreign import refuse_unparsed
 from tailrace.formats.nodes import DEFAULT_SIGNATURE, TABLE_INITIALIZERS, LazyMapping, implied_signature, node_name
 from tailrace.formats.proto.graph import convert_graph
@@ -17,14 +21,18 @@ def read(request: Request) -> ModelDef:
         refuse_unparsed(request.files, request.name, f"is not a TensorFlow graph: {problem}")
     graph = convert_graph(message, origin)
     signature = implied_signature(ops, {node_name(text) for node in message.node for text in node.input})
-    constants = ((name, name) for name, op in ops.items() if op == "Const")
     initializers = tuple(name for name, op in ops.items() if op.startswith(TABLE_INITIALIZERS))
     return ModelDef(
         origin=origin,
         graph=graph,
         signatures={DEFAULT_SIGNATURE: signature},
         metadata={"format": "graph-def", "producer": f"GraphDef version {message.versions.producer}"},
-        weights=LazyMapping(f"{origin}: constant", constants, lambda name: graph.nodes[name].attrs["value"]),
+        weights=constants_of(message, graph, origin),
         startup=(StartupRun(initializers, {}),) if initializers else (),
         files=request.files,
     )
+
+
+def constants_of(message: Any, graph: GraphDef, origin: str) -> Mapping[str, Array | StoredTensor]:
+    names = ((node.name, node.name) for node in message.node if node.op == "Const")
+    return LazyMapping(f"{origin}: constant", names, lambda name: graph.nodes[name].attrs["value"])

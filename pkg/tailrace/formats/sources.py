@@ -21,22 +21,22 @@ class Request(NamedTuple):
     files: ModelFiles
     name: str  # of the main file
     tags: frozenset[str]
-    checkpoint: "str | os.PathLike[str] | None"
+    checkpoint: "str | os.PathLike[str] | Mapping[str, bytes] | None"
 
 
 class Format(NamedTuple):
     title: str
     endings: tuple[str, ...]  # of the main file's name in lower case, with a slash before it
-    reader: str | None  # a module with `read(request) -> ModelDef`, imported when it is needed
+    reader: str  # a module with `read(request) -> ModelDef`, imported when it is needed
     marker: bytes = b""  # a pattern that tells a model from other files with such a name
     takes_checkpoint: bool = False
 
 
-_SAVED_MODEL = Format("a SavedModel", ("/saved_model.pb", "/saved_model.pbtxt"), None)
+_SAVED_MODEL = Format("a SavedModel", ("/saved_model.pb", "/saved_model.pbtxt"), "meta_graph", takes_checkpoint=True)
 _FROZEN = Format("a frozen graph", (".pb",), "graph_def")
 FORMATS = (
     _SAVED_MODEL,
-    Format("a .meta graph", (".meta",), None, takes_checkpoint=True),
+    Format("a .meta graph", (".meta",), "meta_graph", takes_checkpoint=True),
     Format("a TF.js model", ("/model.json",), "tfjs.model"),
     Format("a TF.js model", (".json",), "tfjs.model", rb'"(modelTopology|weightsManifest)"'),
     Format("a frozen graph", (".pbtxt",), "graph_def", rb"\bnode\s*:?\s*[{<]"),
@@ -47,17 +47,15 @@ _MAX_DESCENT = 3
 
 
 def read_model(
-    source: Source, *, tags: Iterable[str] = ("serve",), checkpoint: "str | os.PathLike[str] | None" = None
+    source: Source,
+    *,
+    tags: Iterable[str] = ("serve",),
+    checkpoint: "str | os.PathLike[str] | Mapping[str, bytes] | None" = None,
 ) -> ModelDef:
     """Read a model from a file, a folder, the bytes of a GraphDef, or a mapping of file names to bytes."""
     files, name = _locate(source)
     _refuse_by_extension(files, name)
     found = _format_of(name) or _FROZEN
-    if found.reader is None:
-        raise ModelFormatError(
-            f"{files.describe(name)} is {found.title}, which is not supported: "
-            "freeze it, or convert it to a TF.js graph model"
-        )
     if checkpoint is not None and not found.takes_checkpoint:
         raise InvalidArgumentError(f"{files.describe(name)} is {found.title}, which takes no `checkpoint`")
     request = Request(files, name, frozenset([tags] if isinstance(tags, str) else tags), checkpoint)

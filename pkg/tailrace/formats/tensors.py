@@ -80,17 +80,25 @@ def _from_content(data: bytes, dtype: DType, count: int) -> Array:
     return np.require(np.frombuffer(data, dtype), requirements="A")
 
 
+def read_varints(data: bytes, at: int, count: int) -> tuple[list[int], int]:
+    """The numbers from `at` on, and where they end."""
+    numbers: list[int] = []
+    number = shift = 0
+    while len(numbers) < count:
+        if at >= len(data) or shift > 63:
+            raise ValueError(f"its {len(data)} bytes end before its {count} lengths do")
+        number, shift = number | (data[at] & 0x7F) << shift, shift + 7
+        if data[at] < 0x80:
+            numbers.append(number)
+            number = shift = 0
+        at += 1
+    return numbers, at
+
+
 def _strings_from_content(data: bytes, count: int) -> Array:
     """Every length as a varint, then every string."""
-    lengths: list[int] = []
-    at = length = shift = 0
-    while len(lengths) < count and at < len(data) and shift < 35:
-        length, shift = length | (data[at] & 0x7F) << shift, shift + 7
-        if data[at] < 0x80:
-            lengths.append(length)
-            length = shift = 0
-        at += 1
-    if len(lengths) != count or at + sum(lengths) != len(data):
+    lengths, at = read_varints(data, 0, count)
+    if at + sum(lengths) != len(data):
         raise ValueError(f"its {len(data)} bytes are not {count} strings")
     strings = np.empty(count, STRING)
     for index, length in enumerate(lengths):
@@ -100,7 +108,7 @@ def _strings_from_content(data: bytes, count: int) -> Array:
 
 def _from_values(values: Sequence[Any], dtype: DType, count: int) -> Array:
     """The last value stands for all that are left out, and with none the tensor is zeros."""
-    given = _typed(values, dtype)[:count]
+    given = typed_values(values, dtype)[:count]
     if len(given) == count:
         return given
     if not len(given):
@@ -110,7 +118,7 @@ def _from_values(values: Sequence[Any], dtype: DType, count: int) -> Array:
     return flat
 
 
-def _typed(values: Sequence[Any], dtype: DType) -> Array:
+def typed_values(values: Sequence[Any], dtype: DType) -> Array:
     if dtype.kind == "c":
         if len(values) % 2:
             raise ValueError("a complex value lacks its imaginary part")

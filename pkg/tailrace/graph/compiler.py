@@ -7,17 +7,18 @@ from tailrace._core.executor import Program
 from tailrace.conversion import Converter
 from tailrace.dtypes import CODES, TensorSpec, dtype_name, numpy_dtype
 from tailrace.environment import Environment
-from tailrace.errors import InvalidArgumentError, UnsupportedOpError, at_node
+from tailrace.errors import InvalidArgumentError, at_node
 from tailrace.formats.definitions import GraphDef, Port, Ref, SignatureDef
 from tailrace.graph.control_flow import HANDLERS, lower_frame
-from tailrace.graph.ir import MISSING, Block, Value
+from tailrace.graph.ir import Block, Value
 from tailrace.graph.lowering import Edge, Lowering, Scope
+from tailrace.graph.missing import refuse_missing, skip_missing
 from tailrace.graph.order import PLACEHOLDERS, schedule
 from tailrace.graph.passes import optimize
 from tailrace.graph.passes.freeze import Usage
+from tailrace.graph.passes.prune import prune
 from tailrace.graph.plan import plan
 from tailrace.naming import unknown_name
-from tailrace.ops.origins import origin
 from tailrace.ops.table import find_op, list_outputs
 from tailrace.registry import OpFunction
 
@@ -25,7 +26,7 @@ from tailrace.registry import OpFunction
 class Request(NamedTuple):
     feeds: tuple[str, ...]
     fetches: tuple[str, ...]
-    targets: tuple[str, ...] = ()  # nodes that run for their effects
+    targets: tuple[str, ...] = ()  # nodes that run for their effects, at load
     signature: SignatureDef | None = None  # whose keys and specs stand for the tensors' own
 
 
@@ -37,7 +38,11 @@ def compile_request(
     block = Block([Value(converter.spec and dtype_name(converter.spec.dtype)) for converter in converters])
     _lower(block, Lowering(graph, environment, registered, HANDLERS, lower_frame), request)
     usage = optimize(block, environment)
-    _check_runnable(block, inputs)
+    if request.targets:
+        skip_missing(block, environment.state.unready)
+        prune(block)
+    refuse_missing(block, environment.state.unready)
+    _refuse_unfed(block, inputs)
     names = list(outputs) or request.fetches
     return plan(block, converters, names, environment, threads, environment.limits), usage
 
@@ -91,17 +96,7 @@ def _converter(graph: GraphDef, name: str, inputs: Mapping[str, Port]) -> Conver
     return Converter(f"the input {key!r}", _declared_spec(graph, name) or port.spec)
 
 
-def _check_runnable(block: Block, inputs: Mapping[str, Port]) -> None:
-    missing: dict[str, str] = {}
-    unfed = []
-    for node in block.walk():
-        if node.op == MISSING:
-            missing.setdefault(node.label, node.name)
-        elif node.op in PLACEHOLDERS:
-            unfed.append(node.name)
-    if missing:
-        listed = ", ".join(f"{op!r} (node {name!r}{origin(op)})" for op, name in sorted(missing.items()))
-        raise UnsupportedOpError(f"these ops are not built in: {listed}. Define them with tailrace.register_op")
-    if unfed:
+def _refuse_unfed(block: Block, inputs: Mapping[str, Port]) -> None:
+    if unfed := [node.name for node in block.walk() if node.op in PLACEHOLDERS]:
         keys = {port.tensor.removesuffix(":0"): key for key, port in inputs.items()}
         raise InvalidArgumentError(f"these inputs need a value: {', '.join(repr(keys.get(n, n)) for n in unfed)}")

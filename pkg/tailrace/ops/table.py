@@ -46,6 +46,7 @@ FAMILIES = (
     "variables",
     "sequences",
     "lookup",
+    "files",
     "ranking",
     "strings",
     "ragged",

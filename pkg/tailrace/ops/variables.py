@@ -34,7 +34,7 @@ def handle(
     environment: Environment,
 ) -> "Value":
     name = node_name if shared_name in ("", _ANONYMOUS) else shared_name
-    return build.constant(handle_tensor(environment.state.variable(container, name, dtype_code(dtype))))
+    return build.constant(handle_tensor(environment.state.variable(container, name, dtype_code(dtype), shape)))
 
 
 @composite_op("Variable", "VariableV2", "TemporaryVariable", inputs=0, outputs="dtype")
@@ -42,12 +42,13 @@ def reference(
     build: "Builder",
     *,
     dtype: str,
+    shape: PartialShape = None,
     container: str = "",
     shared_name: str = "",
     node_name: str,
     environment: Environment,
 ) -> "Value":
-    variable = environment.state.variable(container, shared_name or node_name, dtype_code(dtype))
+    variable = environment.state.variable(container, shared_name or node_name, dtype_code(dtype), shape or None)
     value = build.constant(handle_tensor(variable))
     value.dtype = f"{dtype}_ref"
     return value

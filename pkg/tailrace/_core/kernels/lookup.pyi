@@ -4,6 +4,7 @@ from tailrace._core.resources import ResourceManager
 from tailrace.dtypes import Array, PartialShape
 
 class GraphTable(HashTable):
+    def initialize(self, keys: Array, values: Array) -> None: ...
     def __init__(
         self,
         key_dtype: str,

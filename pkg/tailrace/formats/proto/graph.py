@@ -11,19 +11,21 @@ from tailrace.formats.nodes import LazyMapping, is_annotation, make_node, parse_
 from tailrace.formats.proto.messages import as_dict
 from tailrace.formats.tensors import decode_tensor, value_field
 
+Defaults = Mapping[str, Mapping[str, Any]]  # of each op's attrs
 _LIST_FIELDS = ("i", "s", "type", "f", "b", "shape", "tensor", "func")
 
 
 def convert_graph(graph: Any, origin: str, op_defs: Iterable[Any] = ()) -> GraphDef:
     """`op_defs` are the file's own OpDef messages, such as a MetaGraph's stripped_op_list."""
-    producer = graph.versions.producer
+    producer, described = graph.versions.producer, [(op.name, op) for op in op_defs]
+    defaults = LazyMapping(f"{origin}: op", described, lambda op: _defaults(op, origin))
     functions = LazyMapping(
         f"{origin}: function",
         ((function.signature.name, function) for function in graph.library.function),
-        lambda function: _function(function, origin, producer),
+        lambda function: _function(function, origin, producer, defaults),
     )
-    op_outputs = LazyMapping(f"{origin}: op", ((op.name, op) for op in op_defs), describe_outputs)
-    return GraphDef(_nodes(graph.node, f"{origin}: node", producer), functions, op_outputs)
+    op_outputs = LazyMapping(f"{origin}: op", described, describe_outputs)
+    return GraphDef(_nodes(graph.node, f"{origin}: node", producer, defaults), functions, op_outputs)
 
 
 def describe_outputs(op_def: Any) -> str:
@@ -46,9 +48,14 @@ def convert_tensor(tensor: Any, place: str) -> Array | StoredTensor:
     return decode_tensor(place, dtype, convert_shape(tensor.tensor_shape), lambda: tensor.tensor_content, values)
 
 
-def _nodes(nodes: Iterable[Any], place: str, producer: int) -> Mapping[str, NodeDef]:
+def _defaults(op_def: Any, place: str) -> dict[str, Any]:
+    fields = ((attr, attr.default_value.WhichOneof("value")) for attr in op_def.attr)
+    return {attr.name: _attr(field, getattr(attr.default_value, field), place) for attr, field in fields if field}
+
+
+def _nodes(nodes: Iterable[Any], place: str, producer: int, defaults: Defaults) -> Mapping[str, NodeDef]:
     def convert(node: Any) -> NodeDef:
-        attrs = {}
+        attrs = dict(defaults.get(node.op, ()))
         for name, attr in as_dict(node.attr).items():
             if not is_annotation(name) and (field := attr.WhichOneof("value")):
                 attrs[name] = _attr(field, getattr(attr, field), f"{place} {node.name!r}")
@@ -76,13 +83,13 @@ def _attr(field: str, value: Any, place: str) -> Any:
     return value
 
 
-def _function(function: Any, origin: str, producer: int) -> FunctionDef:
+def _function(function: Any, origin: str, producer: int, defaults: Defaults) -> FunctionDef:
     signature, returned = function.signature, as_dict(function.ret)
     ports = tuple(output.name for output in signature.output_arg)
     return FunctionDef(
         name=signature.name,
         parameters=tuple(parameter.name for parameter in signature.input_arg),
-        nodes=_nodes(function.node_def, f"{origin}: in function {signature.name!r}, node", producer),
+        nodes=_nodes(function.node_def, f"{origin}: in function {signature.name!r}, node", producer, defaults),
         results=tuple(parse_ref(returned[port]) for port in ports),
         result_ports=ports,
         control_results=tuple(sorted(as_dict(function.control_ret).values())),

@@ -40,10 +40,10 @@ def as_dict(entries: Iterable[Any]) -> dict[str, Any]:
     return {entry.key: entry.value for entry in entries}
 
 
-def read_message(kind: str, files: ModelFiles, name: str) -> Any:
-    """Parse a file, as text if its name ends in .pbtxt. Fields that tensorflow.proto leaves out are skipped."""
+def read_message(kind: str, files: ModelFiles, name: str, is_text: bool = False) -> Any:
+    """Parse a file, as text also if its name ends in .pbtxt. Fields that tensorflow.proto leaves out are skipped."""
     data = files.read(name)
-    is_text = name.lower().endswith(".pbtxt")
+    is_text = is_text or name.lower().endswith(".pbtxt")
     try:
         return _parse_text(kind, data) if is_text else message_class(kind).FromString(data)
     except (DecodeError, ValueError, RecursionError) as error:

@@ -47,8 +47,8 @@ def freeze(block: Block, environment: Environment) -> "frozenset[Variable]":
         variable = _variable(node, environment)
         if variable is None or variable in written or variable.thaws >= _MOST_THAWS:
             return None
-        if variable not in frozen and (array := variable.read()) is not None:
-            frozen[variable] = constant(array)
+        if variable not in frozen and variable.has_array:
+            frozen[variable] = constant(variable.read())
         value = frozen.get(variable)
         return value if value is not None and node.outputs[0].dtype in (None, value.dtype) else None
 

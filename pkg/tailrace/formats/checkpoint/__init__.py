@@ -1,0 +1,1 @@
+"""Read checkpoints, V1 and V2."""

@@ -1,0 +1,155 @@
+"""Read a MetaGraph, from a SavedModel or from a .meta file: a graph, with how to restore, start and call it."""
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from tailrace.dtypes import CODES, Array, TensorSpec, numpy_dtype
+from tailrace.errors import InvalidArgumentError, ModelFormatError
+from tailrace.formats.definitions import ModelDef, Port, SignatureDef, StartupRun
+from tailrace.formats.files import beside
+from tailrace.formats.foreign import refuse_unparsed
+from tailrace.formats.graph_def import constants_of
+from tailrace.formats.nodes import DEFAULT_SIGNATURE, implied_signature, node_name, type_name
+from tailrace.formats.proto.graph import convert_graph, convert_shape
+from tailrace.formats.proto.messages import as_dict, message_class, read_message
+from tailrace.formats.sources import Request
+
+if TYPE_CHECKING:
+    from tailrace.formats.checkpoint.reader import Checkpoint
+
+_VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
+_INIT_SIGNATURE = "__saved_model_init_op"
+_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
+
+
+def read(request: Request) -> ModelDef:
+    files, origin, is_meta = request.files, request.files.describe(request.name), request.name.lower().endswith(".meta")
+    meta = read_message("MetaGraphDef", files, request.name) if is_meta else _tagged(request)
+    if not meta.graph_def.node:
+        refuse_unparsed(files, request.name, "is not a TensorFlow model: it has no nodes")
+    graph = convert_graph(meta.graph_def, origin, meta.meta_info_def.stripped_op_list.op)
+    checkpoint = _checkpoint(request, meta, is_meta)
+    assets, startup = dict(_assets(request, meta)), []
+    if checkpoint is not None:
+        feeds = {meta.saver_def.filename_tensor_name: _text(checkpoint.prefix), **assets}
+        startup.append(StartupRun((node_name(meta.saver_def.restore_op_name),), feeds))
+    if targets := _init_ops(meta, is_meta):
+        startup.append(StartupRun(targets, assets))
+    signatures = {
+        name: SignatureDef(_ports(signature.inputs), _ports(signature.outputs))
+        for name, signature in sorted(as_dict(meta.signature_def).items())
+        if not name.startswith("__saved_model_")
+    }
+    metadata = {
+        "format": "meta-graph" if is_meta else "saved-model",
+        "producer": f"TensorFlow {meta.meta_info_def.tensorflow_version or 'of an unknown version'}",
+        "tags": sorted(meta.meta_info_def.tags),
+    }
+    return ModelDef(
+        origin=origin,
+        graph=graph,
+        signatures=signatures or ({DEFAULT_SIGNATURE: _serving_part(meta.graph_def)} if is_meta else {}),
+        metadata=metadata,
+        weights={} if checkpoint else constants_of(meta.graph_def, graph, origin),
+        startup=startup,
+        files=files,
+        checkpoint=checkpoint,
+    )
+
+
+def _text(path: str) -> Array:
+    return np.array(path.encode(errors="surrogateescape"), object)
+
+
+def _tagged(request: Request) -> Any:
+    graphs = read_message("SavedModel", request.files, request.name).meta_graphs
+    if not graphs:
+        refuse_unparsed(request.files, request.name, "is not a SavedModel: it has no graph")
+    for meta in graphs:
+        if set(meta.meta_info_def.tags) == request.tags:
+            return meta
+    offered = " or ".join(str(sorted(meta.meta_info_def.tags)) for meta in graphs)
+    origin = request.files.describe(request.name)
+    raise InvalidArgumentError(f"{origin} has no graph with the tags {sorted(request.tags)}: pass tags={offered}")
+
+
+def _checkpoint(request: Request, meta: Any, is_meta: bool) -> "Checkpoint | None":
+    from tailrace.formats.checkpoint.locate import find, locate
+    from tailrace.formats.checkpoint.reader import Checkpoint
+
+    files = request.files
+    if not meta.saver_def.restore_op_name:
+        if request.checkpoint is not None:
+            raise InvalidArgumentError(f"{files.describe(request.name)} has no saver, so it takes no `checkpoint`")
+        return None
+    if request.checkpoint is not None:
+        return Checkpoint(locate(request.checkpoint))
+    prefix = request.name[: -len(".meta")] if is_meta else beside(request.name, "variables/variables")
+    has_folder = is_meta or beside(request.name, "variables") + "/" in files.list(posixpath.dirname(request.name))
+    if location := find(files, prefix) if has_folder or files.exists(f"{prefix}.index") else None:
+        return Checkpoint(location)
+    if any(node.op in _VARIABLE_OPS for node in meta.graph_def.node):
+        advice = ", or pass its place as `checkpoint`" * is_meta
+        raise ModelFormatError(f"{files.describe(prefix)}.index is missing: the model needs its checkpoint{advice}")
+    return None
+
+
+def _assets(request: Request, meta: Any) -> Iterator[tuple[str, Array]]:
+    assets, collected = list(meta.asset_file_def), as_dict(meta.collection_def).get("saved_model_assets")
+    try:
+        for packed in collected.any_list.value if collected and not assets else ():
+            assets.append(message_class("AssetFileDef").FromString(packed.value))
+    except DecodeError as error:
+        raise ModelFormatError(f"{request.files.describe(request.name)} has a malformed list of assets") from error
+    for asset in assets:
+        name = beside(request.name, f"assets/{asset.filename}")
+        if request.files.exists(name):
+            request.files.size(name)  # it is part of the model, even if only a later call reads it
+        yield asset.tensor_info.name, _text(request.files.path_for_graph(name))
+
+
+def _init_ops(meta: Any, is_meta: bool) -> tuple[str, ...]:
+    signatures, collections = as_dict(meta.signature_def), as_dict(meta.collection_def)
+    if _INIT_SIGNATURE in signatures:
+        return tuple(node_name(entry.value.name) for entry in signatures[_INIT_SIGNATURE].outputs)
+    for name in _INIT_COLLECTIONS[-1:] if is_meta else _INIT_COLLECTIONS:
+        if name in collections:
+            return tuple(map(node_name, collections[name].node_list.value))
+    return ()
+
+
+def _ports(entries: Any) -> Mapping[str, Port]:
+    """A sparse or ragged tensor becomes one port for each of its components."""
+    return dict(port for key, info in sorted(as_dict(entries).items()) for port in _components(key, info))
+
+
+def _components(key: str, info: Any) -> Iterator[tuple[str, Port]]:
+    if info.HasField("coo_sparse"):
+        for part in ("indices", "values", "dense_shape"):
+            yield f"{key}/{part}", Port(getattr(info.coo_sparse, f"{part}_tensor_name"))
+    elif info.HasField("composite_tensor"):
+        for position, component in enumerate(info.composite_tensor.components):
+            yield from _components(f"{key}/{position}", component)
+    else:
+        dtype, shape = (
+            type_name(info.dtype),
+            convert_shape(info.tensor_shape) if info.HasField("tensor_shape") else None,
+        )
+        yield key, Port(info.name, TensorSpec(numpy_dtype(dtype), shape) if dtype in CODES else None)
+
+
+def _serving_part(graph: Any) -> SignatureDef:
+    """A training graph has no signature. Its results are those that depend on a placeholder and on no gradient."""
+    ops: dict[str, str] = {}
+    consumed: set[str] = set()
+    for node in graph.node:  # TensorFlow writes a node after its inputs
+        inputs = {node_name(text) for text in node.input}
+        trains = "gradients" in node.name or node.op.endswith("Summary") or "Apply" in node.op
+        if not trains and (node.op == "Placeholder" or not inputs.isdisjoint(ops)):
+            ops[node.name] = node.op
+            consumed |= inputs
+    return implied_signature(ops, consumed)
