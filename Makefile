@@ -25,10 +25,7 @@ lint: $(VENV)/.extra-lint
 
 conformance: build $(VENV)/.extra-all
 	@test -f "$(CONFORMANCE)/check.py" || { echo "$(CONFORMANCE) has no check.py: set CONFORMANCE" >&2; exit 1; }
-	@python="$(abspath $(BIN))/python"; grep -v -e '^#' -e '^$$' tests/conformance.txt | { \
-	    cd "$(CONFORMANCE)"; status=0; \
-	    while read -r cases; do echo "check.py $$cases"; "$$python" -B check.py $$cases </dev/null || status=1; done; \
-	    exit $$status; }
+	cd "$(CONFORMANCE)" && "$(abspath $(BIN))/python" -B check.py ops graphs checkpoints bench zoo
 
 build: $(VENV)/.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace

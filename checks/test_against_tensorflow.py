@@ -3,9 +3,12 @@
 Install tensorflow beside tailrace, and run `pytest checks`.
 """
 
+import io
+
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 import tailrace
 
@@ -121,6 +124,60 @@ for dtype in (np.float16, np.float32, np.uint8, np.int64):
         case(f"UnsortedSegment{mode}", data=data, segment_ids=[2, -1, 2, 0], num_segments=4)
 for op in ("FFT3D", "IFFT3D"):
     case(op, input=np.complex64(rng.normal(size=(2, 3, 4, 5))), exact=False)
+
+
+def encoded(mode, kind, **options):
+    image, file = Image.fromarray(rng.integers(256, size=(6, 5, 4), dtype=np.uint8)).resize((37, 29)), io.BytesIO()
+    (image.convert("RGB") if mode == "P" else image).convert(mode).save(file, kind, **options)
+    return file.getvalue()
+
+
+for channels in (0, 1, 3, 4):
+    deep = [tf.io.encode_png(rng.integers(65536, size=(3, 4, n), dtype=np.uint16)).numpy() for n in (1, 2, 3, 4)]
+    modes = ["L", "LA", "P", "RGB", "RGBA"] + ["1"] * (channels < 4)  # TensorFlow gives that an alpha of 1, not 255
+    for contents in (*(encoded(mode, "PNG") for mode in modes), *deep):
+        for dtype in (tf.uint8, tf.uint16):
+            case("DecodePng", contents=contents, channels=channels, dtype=dtype)
+    case("DecodePng", contents=encoded("P", "PNG", transparency=3), channels=channels)
+for contents in (encoded("RGB", "JPEG"), encoded("L", "JPEG"), encoded("RGB", "JPEG", progressive=True, subsampling=0)):
+    for attrs in (
+        {},
+        {"channels": 1},
+        {"channels": 3},
+        {"ratio": 4},
+        {"fancy_upscaling": False, "dct_method": "INTEGER_ACCURATE"},
+    ):
+        case("DecodeJpeg", contents=contents, **attrs)
+    case("DecodeJpeg", contents=contents[:-60])
+    case("ExtractJpegShape", contents=contents)
+for kind in ("PNG", "JPEG", "GIF", "BMP"):
+    case("DecodeImage", contents=encoded("RGB", kind), channels=3)
+    case("DecodeImage", contents=encoded("RGB", kind), dtype=tf.float32, expand_animations=False, exact=False)
+    case("DecodeBmp" if kind == "BMP" else "DecodeJpeg", contents=encoded("RGB", kind), channels=3)
+for record in ('a,"b ""c"", d",', '"a",,"', ",,", "a,b,c\n", '"a\nb",c,""'):
+    case("DecodeCSV", records=[record], record_defaults=[["?"]] * 3)
+EXAMPLE = tf.train.Example(features={"feature": {"x": {"int64_list": {"value": [1, -2]}}, "empty": {}}})
+for serialized in (EXAMPLE.SerializeToString(), [EXAMPLE.SerializeToString(), b""]):
+    case(
+        "ParseExampleV2", serialized=serialized, names=np.array([], "S"), sparse_keys=["absent"], dense_keys=["empty"],
+        ragged_keys=["x"], dense_defaults=[[7.0]], num_sparse=1, sparse_types=[tf.string],
+        ragged_value_types=[tf.int64], ragged_split_types=[tf.int32], dense_shapes=[[1]],
+    )  # fmt: skip
+MATRIX = np.float32(rng.normal(size=(2, 3, 3)) + 3 * np.eye(3))
+case("MatrixTriangularSolve", matrix=MATRIX, rhs=MATRIX, lower=False, adjoint=True, exact=False)
+case("Cholesky", input=MATRIX, exact=False)
+
+
+@pytest.mark.parametrize("dtype", [tf.int32, tf.int64, tf.float32, tf.string])
+def test_vocabulary_file(tmp_path, dtype):
+    (tmp_path / "words").write_bytes(b"a,1\r\nb c,20\nd,3")
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        table = raw.HashTableV2(key_dtype=tf.string, value_dtype=dtype)
+        indices = {"key_index": 0, "value_index": 1, "delimiter": ",", "offset": 5}
+        session.run(raw.InitializeTableFromTextFileV2(table_handle=table, filename=str(tmp_path / "words"), **indices))
+        found = raw.LookupTableFindV2(table_handle=table, keys=["d", "b c"], default_value=tf.zeros([], dtype))
+        (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+        assert tailrace.load(tmp_path).execute({}, found.name).tolist() == session.run(found).tolist()
 
 
 @pytest.mark.parametrize(("op", "arguments", "exact"), CASES)

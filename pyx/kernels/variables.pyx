@@ -143,6 +143,6 @@ cdef class SameShape(Kernel):
 
     cdef int run(self, Call* call) except -1 nogil:
         if not same_shape(&call.inputs[0].shape, &call.inputs[1].shape):
-            fail("the update has another shape than the variable")
+            fail("two inputs that must have one shape differ")
         tensor_share(output_slot(call, 0), call.inputs[0])
         return DONE

@@ -55,3 +55,11 @@ def assert_(condition: Array, *data: Array, summarize: int = 3) -> tuple[()]:
 def print_(x: Array, *data: Array, message: str = "", first_n: int = -1, summarize: int = 3) -> Array:
     print(repr(message)[1:-1], *(_summary(item, summarize) for item in data), sep="", file=sys.stderr)
     return x
+
+
+@op("PrintV2", outputs="", state="writes")
+def print_v2(text: Array, *, output_stream: str = "stderr", end: str = "\n") -> tuple[()]:
+    """Always to standard error: standard output and files are the host's."""
+    lines = (text.item().decode(errors="replace") + end).split("\n")
+    print("\n".join(repr(line)[1:-1] for line in lines), end="", file=sys.stderr)
+    return ()

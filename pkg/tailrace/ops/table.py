@@ -66,6 +66,12 @@ FAMILIES = (
     "spectral",
     "sampling",
     "regex",
+    "examples",
+    "decoding",
+    "images",
+    "audio",
+    "recurrent",
+    "linear_algebra",
 )
 
 SUPPLIED = ("node_name", "environment")

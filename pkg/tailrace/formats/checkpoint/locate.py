@@ -20,7 +20,7 @@ _STATE = "checkpoint"
 class Location(NamedTuple):
     files: ModelFiles
     prefix: str
-    index: str | None  # of V2
+    index_file: str | None  # of V2
     shards: tuple[str, ...] = ()  # of V1
 
 
@@ -57,7 +57,7 @@ def _by_name(files: ModelFiles, name: str) -> Location:
     if found is None:
         prefix = files.describe(_V2_ENDING.sub("", name))
         raise ModelFormatError(f"there is no checkpoint at {prefix}: {prefix}.index is missing")
-    return found._replace(files=files.as_main_file(found.index or (*found.shards, name)[0]))
+    return found._replace(files=files.as_main_file(found.index_file or (*found.shards, name)[0]))
 
 
 def _in_folder(files: ModelFiles) -> Location:
