@@ -11,6 +11,7 @@ from tailrace._core.containers cimport Container, export_tensor, import_tensor
 from tailrace._core.context cimport ExecutionContext, context_reset
 from tailrace._core.kernel cimport DECLINED, DONE, Call, Kernel
 from tailrace._core.platform cimport TR_FLUSH_DENORMALS, tr_fpu_mode, tr_set_fpu_mode
+from tailrace._core.recorder cimport Recorder
 from tailrace._core.sequence cimport ARRAY, Sequence, sequence_assign
 from tailrace._core.tensor cimport DEAD, MAX_RANK, VARIANT, Shape, Tensor, tensor_release, tensor_seal, tensor_share
 from tailrace._core.watch cimport Canceller, Watch, watch_poll, watch_start
@@ -99,6 +100,7 @@ cdef class Frame:
     cdef ExecutionContext context
     cdef bint context_shown  # to a registered op
     cdef Watch watch
+    cdef Recorder recorder  # or None
 
     def __cinit__(self, Program program):
         cdef int i, constant_count = len(program.constants.arrays)
@@ -265,6 +267,8 @@ cdef class Program:
                     call.unsealed = False
                 if call.scratch != NULL:
                     release_scratch(call)
+                if frame.recorder is not None:
+                    frame.recorder.record(position, call, status == DECLINED)
                 work += STEP_WORK + (call.inputs[0].size if step.input_count else 0)
                 work += call.outputs[0].size if step.output_count else 0
                 if work >= POLLED_WORK:
@@ -278,6 +282,8 @@ cdef class Program:
         cdef int i
         frame.host_fpu_mode = tr_fpu_mode()
         context_reset(frame.call.context)
+        if frame.recorder is not None:
+            frame.call.flops = frame.recorder.start(self.definitions)
         watch_start(&frame.watch, self.canceller, self.max_nanoseconds)
         try:
             with nogil:
@@ -334,7 +340,7 @@ cdef class Program:
                 results[i] = out[i]
         return results
 
-    def run(self, values, list workspaces not None, list out):
+    def run(self, values, list workspaces not None, list out, Recorder recorder=None):
         """One array for each fetch, given one value for each feed.
 
         The call borrows one of the idle `workspaces`, or adds one. `out` may hold an array to fill for each fetch.
@@ -346,7 +352,7 @@ cdef class Program:
         cdef Frame frame = <Frame>self.idle_frames.pop() if self.idle_frames else Frame(self)
         workspace.arena.limit = self.max_bytes
         frame.call.arena, frame.call.threads = &workspace.arena, self.threads
-        frame.keeper = [self.constants]
+        frame.keeper, frame.recorder = [self.constants], recorder
         try:
             self.load_feeds(frame, values)
             self.execute(frame)
@@ -357,7 +363,7 @@ cdef class Program:
             for i in range(self.slot_count):
                 tensor_release(frame.slots + i)
             arena_trim(&workspace.arena)
-            frame.keeper = None
+            frame.keeper = frame.recorder = None
             workspaces.append(workspace)
             if frame.context_shown:
                 frame.context.dispose()

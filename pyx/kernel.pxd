@@ -30,6 +30,7 @@ cdef struct Call:
     Arena* arena
     Buffer* scratch
     ContextStack* context
+    int64_t flops  # for a profile; a convolution or a matrix product adds its own
 
 cdef class Kernel:
     cdef int run(self, Call* call) except -1 nogil

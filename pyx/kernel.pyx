@@ -23,6 +23,11 @@ cdef class Kernel:
     cdef int run(self, Call* call) except -1 nogil:
         return DONE
 
+    @property
+    def title(self):
+        """What a profile calls it."""
+        return type(self).__name__
+
 
 cdef int fail_about(const char* what, const char* message, int64_t a, int64_t b) except -1 with gil:
     raise InvalidArgumentError(f"{what.decode()} {message.decode().format(a, b)}")

@@ -1,7 +1,7 @@
 """A loaded model."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, overload
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
 
 from tailrace._core.resources import ResourceManager
 from tailrace.cores import usable_cores
@@ -13,8 +13,11 @@ from tailrace.formats.definitions import ModelDef
 from tailrace.limits import Limits
 from tailrace.naming import unknown_name
 from tailrace.registry import OpFunction, check_op
-from tailrace.runner import Runner
+from tailrace.runner import Key, Runner
 from tailrace.signature import Signature
+
+if TYPE_CHECKING:
+    from tailrace.profiling import Profile
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -102,13 +105,15 @@ class Model:
     def execute(self, feeds: Mapping[str, Any], outputs: list[str] | tuple[str, ...]) -> list[Array]: ...
     def execute(self, feeds: Mapping[str, Any], outputs: str | Sequence[str]) -> Array | list[Array]:
         """Feed and fetch any tensors, named "node" or "node:1". One name gives one array, a list a list."""
-        single = isinstance(outputs, str)
-        try:
-            values, key = feeds.values(), (tuple(feeds), (str(outputs),) if single else tuple(outputs), None)
-        except (AttributeError, TypeError):
-            raise InvalidArgumentError("execute takes a dict of feeds, and a name or a list of names") from None
-        results = self._runner.run(key, values)
-        return results[0] if single else results
+        results = self._runner.run(*_request(feeds, outputs))
+        return results[0] if isinstance(outputs, str) else results
+
+    def profile(self, feeds: Any = None, outputs: str | Sequence[str] | None = None, *, runs: int = 5) -> "Profile":
+        """Time each step of `predict(feeds)`, or of `execute(feeds, outputs)`. It makes `runs` + 1 real calls."""
+        from tailrace.profiling import profile
+
+        key, values = self._signature().request(feeds) if outputs is None else _request(feeds, outputs)
+        return profile(lambda recorder: self._runner.run(key, values, None, recorder), runs)
 
     def reset(self) -> None:
         """Bring variables, mutable tables and random ops back to where they were after loading."""
@@ -127,3 +132,10 @@ class Model:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _request(feeds: Mapping[str, Any], outputs: str | Sequence[str]) -> tuple[Key, Collection[Any]]:
+    try:
+        return (tuple(feeds), (str(outputs),) if isinstance(outputs, str) else tuple(outputs), None), feeds.values()
+    except (AttributeError, TypeError):
+        raise InvalidArgumentError("execute takes a dict of feeds, and a name or a list of names") from None

@@ -1,4 +1,4 @@
-"""The error for a name that a model does not have."""
+"""A model's names in messages."""
 
 from collections.abc import Iterable
 
@@ -16,3 +16,8 @@ def unknown_name(owner: str, kind: str, name: object, known: Iterable[str]) -> I
     if not nearest and len(names) <= _MOST_LISTED:
         hint = f"; it has {', '.join(map(repr, names)) or 'none'}"
     return InvalidArgumentError(f"{owner} has no {kind} {name!r}{hint}")
+
+
+def printable(text: str) -> str:
+    """Escape control characters, with which a model's text could command the terminal."""
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tailrace._core.executor import Program, Workspace
+from tailrace._core.recorder import Recorder
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.environment import Environment
 from tailrace.errors import InvalidArgumentError, TailraceError
@@ -51,7 +52,9 @@ class Runner:
     def environment(self) -> Environment:
         return self._parts()[1]
 
-    def run(self, key: Key, values: Collection[Any], out: list[Array | None] | None = None) -> list[Array]:
+    def run(
+        self, key: Key, values: Collection[Any], out: list[Array | None] | None = None, recorder: Recorder | None = None
+    ) -> list[Array]:
         try:
             plan = self._plans.get(key)
         except TypeError:
@@ -61,11 +64,11 @@ class Runner:
                 plan = self._plan(key)
                 if plan.usage.is_live:
                     try:
-                        return plan.program.run(values, self._workspaces, out)
+                        return plan.program.run(values, self._workspaces, out, recorder)
                     finally:
                         for variable in self._drop_stale(plan.usage.written):
                             variable.thaws += 1
-        return plan.program.run(values, self._workspaces, out)
+        return plan.program.run(values, self._workspaces, out, recorder)
 
     def start(self) -> None:
         """Run what the model needs before its first call."""

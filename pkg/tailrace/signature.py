@@ -8,7 +8,7 @@ from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import InvalidArgumentError
 from tailrace.formats.definitions import Port, SignatureDef
 from tailrace.naming import unknown_name
-from tailrace.runner import Runner
+from tailrace.runner import Key, Runner
 
 
 class Signature:
@@ -32,6 +32,11 @@ class Signature:
         return {key: port.spec or self._runner.spec(port.tensor) for key, port in ports.items()}
 
     def __call__(self, x: Any = None, out: Mapping[str, Array] | None = None) -> dict[str, Array]:
+        key, values = self.request(x)
+        return dict(zip(self._output_keys, self._runner.run(key, values, None if out is None else self._targets(out))))
+
+    def request(self, x: Any) -> tuple[Key, list[Any]]:
+        """What the runner is asked for, and the values that it is given."""
         keys, feeds = self._input_keys, self._feeds
         if type(x) is not dict:
             x = self._by_key(x)
@@ -43,9 +48,7 @@ class Signature:
             # An input that is left out may have a default, or be of no use to the outputs.
             keys, values = tuple(x), list(x.values())
             feeds = tuple(self._port(key, self._definition.inputs, "input").tensor for key in keys)
-        targets = None if out is None else self._targets(out)
-        results = self._runner.run((feeds, self._fetches, self.name), values, targets)
-        return dict(zip(self._output_keys, results))
+        return (feeds, self._fetches, self.name), values
 
     def _by_key(self, x: Any) -> Mapping[str, Any]:
         if x is None or isinstance(x, Mapping):

@@ -328,6 +328,7 @@ cdef int layer_run(
             height[0], window.width = window.width, height[0]  # threads split one long row as a column
             job.source.row, job.target.row, job.residual.row = source.pixel, target.pixel, job.residual.pixel
     job.rows = batch * window.depth.output * height.output
+    call.flops += 2 * job.rows * window.width.output * layer.outputs * layer.inputs * window_taps(window)
     job.memory_each = layer_scratch(&shaped)
     job.memory = <char*>scratch(call, call.threads, job.memory_each)
     cdef int64_t cost = row_cost(&shaped), pixels = job.rows * window.width.output

@@ -1,6 +1,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from tailrace._core.recorder import Recorder
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.environment import Environment
 from tailrace.limits import Limits
@@ -23,5 +24,9 @@ class Program:
         environment: Environment,
     ) -> None: ...
     def run(
-        self, values: Collection[Any], workspaces: list[Workspace], out: list[Array | None] | None
+        self,
+        values: Collection[Any],
+        workspaces: list[Workspace],
+        out: list[Array | None] | None,
+        recorder: Recorder | None = None,
     ) -> list[Array]: ...

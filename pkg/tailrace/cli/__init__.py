@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 import tailrace
 from tailrace.cli import run
-from tailrace.cli.text import printable
 from tailrace.errors import TailraceError
+from tailrace.naming import printable
 
 COMMANDS = {"run": run}
 _INTERRUPTED = 130

@@ -5,11 +5,7 @@ from typing import Any
 import numpy as np
 
 from tailrace.dtypes import Array, TensorSpec
-
-
-def printable(text: str) -> str:
-    """Escape control characters, with which a model's text could command the terminal."""
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+from tailrace.naming import printable
 
 
 def describe_tensor(name: str, value: Array) -> str:

@@ -61,7 +61,7 @@ def bind(step: Step, node: Node, environment: Environment) -> None:
 
 class _BuiltIn:
     __slots__ = ("arguments", "count", "function")
-    foreign = False
+    foreign, title = False, "NumPy"
 
     def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any], count: int) -> None:
         self.function, self.arguments, self.count = function, arguments, count
@@ -76,7 +76,7 @@ class _BuiltIn:
 
 
 class _Registered:
-    foreign = True
+    foreign, title = True, "registered"
 
     def __init__(self, node: Node) -> None:
         self.name, self.op, self.function = node.name, node.label, node.attrs["function"]

@@ -1,0 +1,4 @@
+from typing import Any
+
+class Recorder:
+    def samples(self) -> list[tuple[Any, ...]]: ...
