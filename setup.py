@@ -1,5 +1,6 @@
 """Builds every module in pyx/ into the package tailrace._core. The metadata is in pyproject.toml."""
 
+import compileall
 import os
 import re
 import sys
@@ -86,6 +87,7 @@ class BuildCore(build_ext):
             # pip gives an editable install a temporary folder, from which no later build could start.
             self.build_lib = str(GENERATED / "lib")
             self.build_temp = str(GENERATED / sys.implementation.cache_tag)
+            compileall.compile_dir("pkg", quiet=1)  # as pip does for other installs; it halves the time to import
         super().run()
 
     def build_extensions(self) -> None:

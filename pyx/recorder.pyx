@@ -7,8 +7,12 @@ from tailrace._core.platform cimport tr_nanoseconds
 from tailrace._core.tensor cimport DEAD, Tensor, byte_size
 
 
-cdef tuple specs_of(Tensor** tensors, int count):
+cdef tuple alive(Tensor** tensors, int count):
     return tuple([tensor_spec(tensors[i]) for i in range(count) if tensors[i].dtype != DEAD])
+
+
+cdef tuple specs_of(Call* call):
+    return alive(call.inputs, call.input_count), alive(call.outputs, call.output_count)
 
 
 cdef class Recorder:
@@ -30,7 +34,7 @@ cdef class Recorder:
         if sample.calls == 0:
             sample.start = self.resumed - self.origin
             with gil:
-                self.specs[position] = specs_of(call.inputs, call.input_count), specs_of(call.outputs, call.output_count)
+                self.specs[position] = specs_of(call)
         sample.calls, sample.nanoseconds = sample.calls + 1, sample.nanoseconds + now - self.resumed
         sample.flops, sample.in_python, call.flops = sample.flops + call.flops, sample.in_python or in_python, 0
         for i in range(call.input_count + call.output_count):  # the outputs follow the inputs

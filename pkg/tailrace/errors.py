@@ -33,6 +33,6 @@ def at_node(error: Exception, name: str, op: str, detail: str = "") -> TailraceE
     if type(error).__module__ == __name__ and isinstance(error, TailraceError):
         kind = type(error)
     cause = str(error) if isinstance(error, TailraceError) else f"{type(error).__name__}: {error}"
-    located = kind(f"node {name!r} ({op if op.isidentifier() else repr(op)}): {cause}{detail}")
+    located = kind(f"node {name!r} ({op if op.replace('+', '').isidentifier() else repr(op)}): {cause}{detail}")
     located.node = name
     return located

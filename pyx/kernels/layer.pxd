@@ -62,11 +62,20 @@ cdef extern from "simd/layer.h" nogil:
         void (*pack)(float*, const float*, int64_t, int64_t, int64_t, int64_t, const float*, int64_t) noexcept nogil
         void (*gemm)(const Gemm*, const float**, int64_t, const Target*, int64_t, int64_t) noexcept nogil
         void (*depthwise)(const Depthwise*, const float**, int64_t, int64_t, const Target*) noexcept nogil
+        void (*pack_depthwise)(
+            float*, const float*, int64_t, int64_t, int64_t, int64_t, const float*, int64_t
+        ) noexcept nogil
+        void (*winograd_filter)(float*, const float*, int64_t, int, int) noexcept nogil
+        void (*winograd_input)(float*, int64_t, const float**, int64_t, int) noexcept nogil
+        void (*winograd_output)(
+            const float*, int64_t, int64_t, const Epilogue*, const Target*, int, int, int
+        ) noexcept nogil
         void (*finish)(const Epilogue*, const float*, int64_t, int64_t, int64_t, const Target*) noexcept nogil
 
 cdef struct Layer:
     const LayerKernels* kernels
     bint depthwise
+    int tile  # the side of a Winograd tile, or 0; see winograd.pxd
     Window window  # a matrix product has a window of one pixel, over rows of one pixel
     int64_t inputs  # channels of one group
     int64_t outputs  # channels of all groups
@@ -94,6 +103,7 @@ cdef int plain_epilogue(Call* call, Epilogue* epilogue, int64_t channels) except
 
 # These take a layer whose window is fitted.
 cdef int64_t layer_scratch(const Layer* layer) except -1 nogil  # bytes that layer_rows needs
+cdef int64_t layer_flops(const Layer* layer, int64_t batch) noexcept nogil
 cdef int64_t row_cost(const Layer* layer) noexcept nogil
 # The output's rows [begin, end) of the plane `depth`, in the given panels.
 cdef void layer_rows(
@@ -116,6 +126,14 @@ cdef int layer_run(
 
 cdef inline float* image_row(const Image* image, int64_t y) noexcept nogil:
     return image.data + (y % image.ring if image.ring else y) * image.row
+
+
+cdef inline void aim(Target* aimed, const Image* target, const Image* residual, int64_t y, int64_t x) noexcept nogil:
+    aimed.out, aimed.out_stride = image_row(target, y) + x * target.pixel, target.pixel
+    aimed.residual, aimed.residual_stride, aimed.residual_channels = NULL, 0, 0
+    if residual != NULL:
+        aimed.residual = image_row(residual, y) + x * residual.pixel
+        aimed.residual_stride, aimed.residual_channels = residual.pixel, residual.channels
 
 
 cdef inline Image dense_image(void* data, int64_t depth, int64_t height, int64_t width, int64_t pixel) noexcept nogil:

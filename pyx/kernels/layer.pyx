@@ -50,7 +50,7 @@ cdef void layer_pack(Layer* layer, float* packed, const float* source, const flo
     cdef int64_t group, columns = layer.outputs // layer.groups, depth = window_taps(&layer.window) * layer.inputs
     layer.weights = packed
     for group in range(layer.groups):
-        layer.kernels.pack(
+        (layer.kernels.pack_depthwise if layer.depthwise else layer.kernels.pack)(
             packed + group * group_floats(layer), source + group * columns, depth, columns, layer.outputs, 1,
             scales + group * columns if scales != NULL else NULL, layer.panels,
         )
@@ -100,12 +100,9 @@ cdef int64_t row_cost(const Layer* layer) noexcept nogil:
     return layer.window.width.output * (group_floats(layer) * layer.groups + 4 * layer.outputs) // layer.kernels.lanes
 
 
-cdef inline void aim(Target* aimed, const Image* target, const Image* residual, int64_t y, int64_t x) noexcept nogil:
-    aimed.out, aimed.out_stride = image_row(target, y) + x * target.pixel, target.pixel
-    aimed.residual, aimed.residual_stride, aimed.residual_channels = NULL, 0, 0
-    if residual != NULL:
-        aimed.residual = image_row(residual, y) + x * residual.pixel
-        aimed.residual_stride, aimed.residual_channels = residual.pixel, residual.channels
+cdef int64_t layer_flops(const Layer* layer, int64_t batch) noexcept nogil:
+    cdef int64_t pixels = batch * layer.window.depth.output * layer.window.height.output * layer.window.width.output
+    return 2 * pixels * layer.outputs * layer.inputs * window_taps(&layer.window)
 
 
 cdef void depthwise_rows(
@@ -328,7 +325,7 @@ cdef int layer_run(
             height[0], window.width = window.width, height[0]  # threads split one long row as a column
             job.source.row, job.target.row, job.residual.row = source.pixel, target.pixel, job.residual.pixel
     job.rows = batch * window.depth.output * height.output
-    call.flops += 2 * job.rows * window.width.output * layer.outputs * layer.inputs * window_taps(window)
+    call.flops += layer_flops(&shaped, batch)
     job.memory_each = layer_scratch(&shaped)
     job.memory = <char*>scratch(call, call.threads, job.memory_each)
     cdef int64_t cost = row_cost(&shaped), pixels = job.rows * window.width.output

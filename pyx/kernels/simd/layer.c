@@ -5,6 +5,9 @@
 #include "layer_epilogue.h"
 
 #include "layer_depthwise.h"
+#include "layer_dot.h"
 #include "layer_gemm.h"
+#include "layer_winograd.h"
 
-const LayerKernels TR_TABLE(layer_kernels) = {VL, count_panels, pack, gemm, depthwise, finish};
+const LayerKernels TR_TABLE(layer_kernels) = {
+    VL, count_panels, pack, gemm, depthwise, pack_panels, finish, winograd_filter, winograd_input, winograd_output};

@@ -52,9 +52,17 @@ typedef struct {
                  int64_t end_panel);
     /* One output row, from the `count` input rows that are no padding. The first meets the filter's row `first`. */
     void (*depthwise)(const Depthwise *layer, const float *const *rows, int64_t first, int64_t count, const Target *target);
+    /* As `pack`, for `depthwise`. */
+    void (*pack_depthwise)(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride,
+                           int64_t n_stride, const float *scales, int64_t panels);
     /* The whole epilogue, on pixels that are `source_stride` apart. */
     void (*finish)(const Epilogue *epilogue, const float *source, int64_t source_stride, int64_t count, int64_t channels,
                    const Target *target);
+    /* See layer_winograd.h. */
+    void (*winograd_filter)(float *out, const float *taps, int64_t count, int tile, int place);
+    void (*winograd_input)(float *out, int64_t pitch, const float *const *pixels, int64_t channels, int tile);
+    void (*winograd_output)(const float *sums, int64_t pitch, int64_t channels, const Epilogue *epilogue,
+                            const Target *rows, int height, int width, int tile);
 } LayerKernels;
 
 TR_FAMILY(LayerKernels, layer_kernels)

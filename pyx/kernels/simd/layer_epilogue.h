@@ -5,7 +5,7 @@
 TR_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 TR_INLINE vtail lanes_below(int64_t count) { return v_tail(count < 0 ? 0 : least(count, VL)); }
 
-TR_INLINE vf v_prelu(vf x, vf slope) { return v_select(v_less(x, v_zero()), v_mul(x, slope), x); }
+TR_INLINE vf v_prelu(vf x, vf slope) { return v_select(v_has_sign(x), v_mul(x, slope), x); }
 
 TR_INLINE vf v_hard_swish(vf x, vf shift, vf low, vf high, vf scale) {
     return v_mul(v_mul(x, v_clamp(v_add(x, shift), low, high)), scale);
@@ -55,8 +55,11 @@ TR_INLINE void store_tile(const int MR, const int NV, vf *sums, const Epilogue *
                           int count, int64_t column, const int partial, vtail tail) {
     if (e->residual == RESIDUAL_BEFORE) {
         const int64_t stride = t->residual_stride;
-        EACH(v, NV) {
-            const float *residual = t->residual + first * stride + column + v * VL;
+        const float *row = t->residual + first * stride + column;
+        if (TR_LIKELY(column + NV * VL <= t->residual_channels)) {
+            EACH(m, MR) if (m < count) EACH(v, NV) sums[m * NV + v] = v_add(sums[m * NV + v], v_load(row + m * stride + v * VL));
+        } else EACH(v, NV) {
+            const float *residual = row + v * VL;
             vtail lanes = lanes_below(t->residual_channels - column - v * VL);
             EACH(m, MR) if (m < count) sums[m * NV + v] = v_add(sums[m * NV + v], v_load_tail(residual + m * stride, lanes));
         }

@@ -13,13 +13,14 @@ static int64_t count_panels(int64_t depth, int64_t columns) {
     return (vectors + widest - 1) / widest;
 }
 
-/* Panels differ in width by one vector at most. */
+/* Panels differ in width by one vector at most, and the wider ones come first. */
 TR_INLINE int64_t panel_start(int64_t panel, int64_t panels, int64_t columns) {
-    int64_t vectors = (columns + VL - 1) / VL;
-    return (panel == 0 ? 0 : panel == panels ? vectors : (vectors * panel + panels - 1) / panels) * VL;
+    int64_t vectors = (columns + VL - 1) / VL, width = MOST_VECTORS;
+    while (width * panels > vectors) width--;
+    return (panel * width + least(panel, vectors - width * panels)) * VL;
 }
 
-static void pack(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride, int64_t n_stride,
+static void pack_panels(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride, int64_t n_stride,
                  const float *scales, int64_t panels) {
     enum { STRIP = 16 }; /* rows of the source that are read side by side */
     for (int64_t strip = 0; strip < depth; strip += STRIP) {
@@ -35,12 +36,18 @@ static void pack(float *packed, const float *source, int64_t depth, int64_t colu
                         for (int64_t lane = 0; lane < lanes; lane++) gathered[lane] = from[lane * n_stride];
                         from = gathered;
                     }
-                    vf weights = v_load_tail(from, v_tail(lanes));
+                    vf weights = lanes == VL ? v_load(from) : v_load_tail(from, v_tail(lanes));
                     v_store(packed + begin * depth + k * (end - begin) + n - begin, scales ? v_mul(weights, scale) : weights);
                 }
             }
         }
     }
+}
+
+static void pack(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride, int64_t n_stride,
+                 const float *scales, int64_t panels) {
+    if (is_narrow(depth, columns)) pack_narrow(packed, source, depth, columns, k_stride, n_stride, scales);
+    else pack_panels(packed, source, depth, columns, k_stride, n_stride, scales, panels);
 }
 
 typedef struct {
@@ -49,10 +56,11 @@ typedef struct {
     const float *const *pixels;
     const float *weights;
     const float *ahead; /* weights that a later panel needs, fetched a line for each step of this tile */
+    const float *ahead_end;
     int64_t column, end;
 } Panel;
 
-TR_INLINE void gemm_tile(const int MR, const int NV, const Panel *panel, int64_t first) {
+TR_INLINE void gemm_tile(const int MR, const int NV, Panel *panel, int64_t first) {
     const Gemm *g = panel->gemm;
     const float *pixels[MOST_PIXELS], *w = panel->weights, *ahead = panel->ahead;
     vf sums[MOST_SUMS];
@@ -74,36 +82,67 @@ TR_INLINE void gemm_tile(const int MR, const int NV, const Panel *panel, int64_t
             }
         } while (++k != end);
     }
+    if (NV > 2 && panel->ahead < panel->ahead_end) panel->ahead = ahead;
     vtail tail = v_tail(panel->end - panel->column - (NV - 1) * VL);
     store_tile(MR, NV, sums, g->epilogue, panel->target, first, MR, panel->column, 1, tail);
 }
 
-#define TILE(MR, NV)                                                     \
-    static void gemm_##MR##x##NV(const Panel *panel, int64_t first) {    \
-        if (MR * NV <= MOST_SUMS && NV <= MOST_VECTORS) gemm_tile(MR, NV, panel, first); \
+#define TILE(MR, NV)                                                                 \
+    static void gemm_##MR##x##NV(Panel *panel, int64_t first, int64_t tiles) {       \
+        for (; MR * NV <= MOST_SUMS && NV <= MOST_VECTORS && tiles; tiles--, first += MR) gemm_tile(MR, NV, panel, first); \
     }
 #define NAME(MR, NV) gemm_##MR##x##NV,
 #define HEIGHTS(X, NV) X(1, NV) X(2, NV) X(3, NV) X(4, NV) X(5, NV) X(6, NV) X(7, NV) X(8, NV) X(9, NV) X(10, NV) X(11, NV) X(12, NV)
 HEIGHTS(TILE, 1) HEIGHTS(TILE, 2) HEIGHTS(TILE, 3) HEIGHTS(TILE, 4)
-static void (*const gemm_tiles[4][MOST_PIXELS])(const Panel *, int64_t) = {
+static void (*const gemm_tiles[4][MOST_PIXELS])(Panel *, int64_t, int64_t) = {
     {HEIGHTS(NAME, 1)}, {HEIGHTS(NAME, 2)}, {HEIGHTS(NAME, 3)}, {HEIGHTS(NAME, 4)}};
+
+/* One pixel has too few sums in a panel to hide the latency of a multiply, so it takes several whole panels at once. */
+enum { ROW_PANELS = 3 };
+
+static void gemm_row(const Gemm *g, const float *pixel, const Target *target, int64_t begin) {
+    const int64_t width = MOST_VECTORS * VL, pitch = width * g->taps * g->run;
+    const float *w = g->weights + begin * g->taps * g->run;
+    vf sums[ROW_PANELS * MOST_VECTORS];
+    EACH(i, ROW_PANELS * MOST_VECTORS) sums[i] = v_load(g->epilogue->bias + g->column + begin + i * VL);
+    for (int64_t tap = 0; tap < g->taps; tap++) {
+        for (int64_t k = g->offsets[tap], end = k + g->run; k < end; k++, w += width) {
+            vf x = v_set(pixel[k]);
+            EACH(p, ROW_PANELS) EACH(v, MOST_VECTORS) {
+                sums[p * MOST_VECTORS + v] = v_fma(x, v_load(w + p * pitch + v * VL), sums[p * MOST_VECTORS + v]);
+            }
+        }
+    }
+    store_tile(1, ROW_PANELS * MOST_VECTORS, sums, g->epilogue, target, 0, 1, g->column + begin, 0, v_tail(0));
+}
 
 static void gemm(const Gemm *g, const float *const *pixels, int64_t count, const Target *target, int64_t first_panel,
                  int64_t end_panel) {
-    const int64_t depth = g->taps * g->run;
-    const int late = has_late_part(g->epilogue);
-    int64_t begin = panel_start(first_panel, g->panels, g->columns), end;
+    const int64_t depth = g->taps * g->run, first_column = panel_start(first_panel, g->panels, g->columns);
+    if (is_narrow(depth, g->columns)) {
+        gemm_narrow(g, pixels, count, target);
+        return;
+    }
+    int64_t begin = first_column, end = begin;
     for (int64_t index = first_panel; index < end_panel; index++, begin = end) {
+        end = count == 1 && index + ROW_PANELS <= end_panel ? panel_start(index + ROW_PANELS, g->panels, g->columns) : 0;
+        if (end - begin == ROW_PANELS * MOST_VECTORS * VL && end <= g->columns) {
+            gemm_row(g, *pixels, target, begin);
+            index += ROW_PANELS - 1;
+            continue;
+        }
         end = panel_start(index + 1, g->panels, g->columns);
         const float *next = g->weights + end * depth;
-        Panel panel = {g, target, pixels, g->weights + begin * depth, next, g->column + begin, g->column + least(end, g->columns)};
-        int vectors = (int)((end - begin) / VL), tallest = (int)least(MOST_SUMS / vectors, MOST_PIXELS);
-        for (int64_t first = 0, height; first < count; first += height) {
-            int64_t left = count - first; /* the last two tiles share what is left, since a low tile is slow */
-            height = left <= tallest ? left : left < 2 * tallest ? (left + 1) / 2 : tallest;
-            gemm_tiles[vectors - 1][height - 1](&panel, first);
-            if (late) finish_stored(g->epilogue, target, first, height, panel.column, panel.end);
-            if (panel.ahead + depth * LINE < next + (end - begin) * depth) panel.ahead += depth * LINE;
-        }
+        Panel panel = {g, target, pixels, g->weights + begin * depth, next, next + (end - begin - LINE) * depth,
+                       g->column + begin, g->column + least(end, g->columns)};
+        int vectors = (int)((end - begin) / VL);
+        uint32_t tallest = vectors == 1 ? MOST_PIXELS : vectors == 2 ? MOST_SUMS / 2 : vectors == 3 ? MOST_SUMS / 3 : MOST_SUMS / 4;
+        /* The last two tiles share what is left, since a low tile is slow. */
+        int64_t whole = (uint32_t)count / tallest - ((uint32_t)count % tallest && count > tallest), left = count - whole * tallest;
+        if (whole) gemm_tiles[vectors - 1][tallest - 1](&panel, 0, whole);
+        if (left > tallest) gemm_tiles[vectors - 1][left / 2 - 1](&panel, count - left, 1), left -= left / 2;
+        if (left) gemm_tiles[vectors - 1][left - 1](&panel, count - left, 1);
     }
+    if (has_late_part(g->epilogue))
+        finish_stored(g->epilogue, target, 0, count, g->column + first_column, g->column + least(end, g->columns));
 }

@@ -44,6 +44,15 @@ TR_INLINE vf v_zero(void) { return v_set(0.0f); }
 TR_INLINE vf v_clamp(vf x, vf low, vf high) { return v_min(high, v_max(low, x)); }
 TR_INLINE vb v_greater(vf a, vf b) { return v_less(b, a); }
 
+/* For v_select only. Zero and NaN may go either way. */
+TR_INLINE vb v_has_sign(vf x) {
+#if defined(TR_BUILD_AVX2)
+    return x;
+#else
+    return v_less(x, v_zero());
+#endif
+}
+
 /* NaN when either is. */
 TR_INLINE vf v_maximum(vf a, vf b) { return v_select(v_equal(a, a), v_max(a, b), a); }
 TR_INLINE vf v_minimum(vf a, vf b) { return v_select(v_equal(a, a), v_min(a, b), a); }

@@ -2,12 +2,12 @@
 
 from tailrace.environment import Environment
 from tailrace.graph.ir import Block
-from tailrace.graph.passes import activations, epilogues, layers, layout, simplify
+from tailrace.graph.passes import activations, chains, epilogues, layers, layout, simplify
 from tailrace.graph.passes.freeze import Usage, freeze, touches_variables, written_variables
 from tailrace.graph.passes.prune import prune
 from tailrace.graph.passes.rewriting import Rules, rewrite
 
-_FUSIONS = (layout.RULES, activations.RULES | layers.RULES, epilogues.RULES)
+_FUSIONS = (layout.RULES, activations.RULES | layers.RULES, epilogues.RULES, chains.RULES)
 
 
 def optimize(block: Block, environment: Environment) -> Usage:
