@@ -7,6 +7,8 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
+from tailrace._core.platform cimport tr_want_huge_pages
+
 from tailrace.errors import LimitError
 
 cdef enum:
@@ -60,6 +62,7 @@ cdef Buffer* add_chunk(Arena* arena, int64_t size) except NULL nogil:
         chunk = <Chunk*>malloc(capacity + overhead)
     if chunk == NULL:
         refuse(arena, size, False)
+    tr_want_huge_pages(chunk, capacity)
     chunk.next = arena.chunks
     arena.chunks = chunk
     arena.reserved += capacity

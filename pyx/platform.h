@@ -17,6 +17,7 @@
 
 static inline void tr_yield(void) { SwitchToThread(); }
 static inline int64_t tr_process_id(void) { return GetCurrentProcessId(); }
+static inline void tr_want_huge_pages(void *start, int64_t size) { (void)start, (void)size; }
 
 static inline int64_t tr_nanoseconds(void) {
     LARGE_INTEGER ticks, frequency;
@@ -26,11 +27,22 @@ static inline int64_t tr_nanoseconds(void) {
 }
 #else
 #include <sched.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
 static inline void tr_yield(void) { sched_yield(); }
 static inline int64_t tr_process_id(void) { return getpid(); }
+
+/* A hint, for the whole pages of 2 MiB in this memory: they take fewer faults, and fewer misses of the TLB. */
+static inline void tr_want_huge_pages(void *start, int64_t size) {
+#if defined(MADV_HUGEPAGE)
+    const uintptr_t huge = 2 << 20, first = ((uintptr_t)start + huge - 1) & -huge, end = ((uintptr_t)start + size) & -huge;
+    if (first < end) madvise((void *)first, end - first, MADV_HUGEPAGE);
+#else
+    (void)start, (void)size;
+#endif
+}
 
 static inline int64_t tr_nanoseconds(void) {
     struct timespec now;

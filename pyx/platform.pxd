@@ -9,6 +9,7 @@ cdef extern from "platform.h" nogil:
     void tr_yield()
     void tr_pause()
     void tr_prefetch(const void* address)
+    void tr_want_huge_pages(void* start, int64_t size)
     int64_t tr_process_id()
     int64_t tr_nanoseconds()
     int64_t tr_load(int64_t* cell)

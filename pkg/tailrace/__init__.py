@@ -1,13 +1,11 @@
 """Run TensorFlow graph models without TensorFlow."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tailrace._core.containers import TensorArray, TensorList
 from tailrace._core.context import ExecutionContext
-from tailrace._core.hash_table import HashTable
-from tailrace._core.ragged import ragged_gather
 from tailrace._core.resources import ResourceManager
-from tailrace._core.slice_set import TensorSlice, TensorSliceSet
 from tailrace.dtypes import TensorSpec
 from tailrace.errors import (
     CancelledError,
@@ -23,6 +21,9 @@ from tailrace.registry import OpNode, deregister_op, get_registered_op, register
 from tailrace.signature import Signature
 
 if TYPE_CHECKING:
+    from tailrace._core.hash_table import HashTable
+    from tailrace._core.ragged import ragged_gather
+    from tailrace._core.slice_set import TensorSlice, TensorSliceSet
     from tailrace.formats.checkpoint.reader import Checkpoint, open_checkpoint
 
 __version__ = "0.1.0"
@@ -56,10 +57,23 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    """Checkpoints need protobuf, which is slow to import."""
-    if name not in ("Checkpoint", "open_checkpoint"):
-        raise AttributeError(f"module 'tailrace' has no attribute {name!r}")
-    from tailrace.formats.checkpoint import reader
+# Imported at first use, since most programs need none of them.
+_LAZY = {
+    "Checkpoint": "formats.checkpoint.reader",
+    "HashTable": "_core.hash_table",
+    "TensorSlice": "_core.slice_set",
+    "TensorSliceSet": "_core.slice_set",
+    "open_checkpoint": "formats.checkpoint.reader",
+    "ragged_gather": "_core.ragged",
+}
 
-    return getattr(reader, name)
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'tailrace' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"tailrace.{_LAZY[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

@@ -1,7 +1,7 @@
 """Runs a loop over contiguous elements across operands that broadcast against each other."""
 
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from tailrace._core.tensor cimport MAX_RANK, Shape
 from tailrace._core.threads cimport parallel_for
@@ -86,7 +86,9 @@ cdef inline void spread_column(
     cdef int32_t four[4]
     cdef int64_t row, i
     if item != 4:
-        for row in range(rows):
+        for row in range(rows if item == 1 else 0):
+            memset(tile + row * width, column[row], width)
+        for row in range(rows if item > 1 else 0):
             repeat_bytes(tile + row * width * item, column + row * item, item, width)
         return
     for row in range(rows):

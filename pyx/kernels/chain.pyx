@@ -49,7 +49,10 @@ cdef void run_image(const Job* job, int64_t image, int64_t begin, int64_t end, c
     cdef int k, last = job.count - 1
     for k in range(job.count + 1):
         images[k] = job.images[k]
-        images[k].data = <float*>(memory + job.ring_offsets[k]) if 0 < k <= last else images[k].data + image * images[k].batch
+        if 0 < k <= last:
+            images[k].data = <float*>(memory + job.ring_offsets[k])
+        else:
+            images[k].data += image * images[k].batch
         done[min(k, last)] = 0
     if residual.data != NULL:
         residual.data += image * residual.batch

@@ -8,10 +8,7 @@ An attr is a bool, an int, a float, a str, a FunctionName, a shape, a tensor, or
 - A tensor is a read-only array, or a StoredTensor.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tailrace.dtypes import Array, TensorSpec
@@ -89,16 +86,15 @@ class StartupRun(NamedTuple):
     feeds: Mapping[str, Array]
 
 
-@dataclass(frozen=True)
-class ModelDef:
+class ModelDef(NamedTuple):
     origin: str  # names the model in messages
     graph: GraphDef
     signatures: Mapping[str, SignatureDef]  # a format without named signatures has one, "serving_default"
     metadata: dict[str, Any]
     weights: Mapping[str, Array | StoredTensor]
-    startup: Sequence[StartupRun] = field(default=())
+    startup: Sequence[StartupRun] = ()
     files: ModelFiles | None = None  # `files.contents()` is a source from which the same model loads
-    checkpoint: Checkpoint | None = None  # what the first startup run restores
+    checkpoint: "Checkpoint | None" = None  # what the first startup run restores
 
 
 def attr_bytes(text: str) -> bytes:

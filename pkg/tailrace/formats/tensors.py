@@ -1,10 +1,9 @@
 """Turn the fields of a TensorProto into a tensor."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ def value_field(dtype: str) -> str:
     return _VALUE_FIELDS.get(dtype, "int_val")
 
 
+@lru_cache(maxsize=256)
 def constant_spec(dtype: str, shape: PartialShape) -> tuple[DType, tuple[int, ...]]:
     """Check that a constant can have this type and shape."""
     if dtype not in CODES or dtype in ("resource", "variant"):

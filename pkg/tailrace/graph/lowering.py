@@ -163,7 +163,7 @@ class Scope:
         if lowering.node_count > lowering.environment.limits.max_nodes:
             raise LimitError(f"the graph has more than {lowering.environment.limits.max_nodes:,} nodes")
         edges = [self.edge(ref) for ref in node.inputs]
-        if any(edge.value.dtype in REFERENCES for edge in edges):
+        if lowering.environment.state.variables and any(edge.value.dtype in REFERENCES for edge in edges):
             definition = None if node.op in lowering.registered else find_op(node.op)
             kept = definition.references if definition else 0
             edges[kept:] = [self.read(edge, node.name, guards) for edge in edges[kept:]]

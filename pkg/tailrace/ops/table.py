@@ -20,7 +20,7 @@ Two parameter names are not attrs: `node_name`, and `environment`, the model's E
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib import import_module
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -88,6 +88,9 @@ class Output(NamedTuple):
     dtype: str | None  # None when the node lacks the attr that says
 
 
+_output = lru_cache(maxsize=1024)(Output)
+
+
 @cache
 def _parse_outputs(notation: str) -> list[tuple[str, str, str]]:
     parsed = []
@@ -103,6 +106,9 @@ def list_outputs(notation: str, attrs: Mapping[str, Any]) -> list[Output]:
     outputs: list[Output] = []
     for port, kind, count_attr in _parse_outputs(notation):
         types = kind if kind in CODES else attrs.get(kind)
+        if not count_attr and isinstance(types, str):
+            outputs.append(_output(port, types))
+            continue
         count = attrs.get(count_attr) if count_attr else 1
         if not isinstance(count, int) or count < 0:
             raise ModelFormatError(f"the attr {count_attr!r} must be a count, but is {count!r}")

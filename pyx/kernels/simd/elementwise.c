@@ -177,7 +177,7 @@ static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
     X(PLAIN, f32, IsNan, b8, x != x)                                                              \
     X(PLAIN, f32, IsInf, b8, fabsf(x) == INFINITY)                                                \
     X(PLAIN, f32, IsFinite, b8, fabsf(x) < INFINITY)                                              \
-    X(PLAIN, f32, Erfc, f32, erfcf(x))                                                            \
+    X(VECTOR, f32, Erfc, f32, v_erfc(x))                                                           \
     X(PLAIN, f32, Sin, f32, sinf(x))                                                              \
     X(PLAIN, f32, Cos, f32, cosf(x))                                                              \
     X(PLAIN, f32, Tan, f32, tanf(x))                                                              \

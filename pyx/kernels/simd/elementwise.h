@@ -25,7 +25,7 @@ enum { EW_BINARY_OPS(EW_NUMBER) EW_BINARY_COUNT };
 /* The order of the lists above: which ops give bool, and from where on an element takes many instructions. */
 #define ew_unary_gives_bool(op) ((op) >= EW_IsNan && (op) <= EW_IsFinite)
 #define ew_binary_gives_bool(op) ((op) >= EW_Equal && (op) <= EW_GreaterEqual)
-#define ew_unary_cost(op) ((op) >= EW_Erfc ? 256 : (op) >= EW_Exp ? 16 : 2)
+#define ew_unary_cost(op) ((op) >= EW_Sin ? 256 : (op) >= EW_Exp ? 16 : 2)
 #define ew_binary_cost(op) ((op) >= EW_FloorDiv ? 32 : 2)
 
 enum { EW_FLOAT32, EW_INT32, EW_INT64, EW_BOOL, EW_STRING, EW_UINT8, EW_FLOAT64, EW_TYPES };

@@ -2,15 +2,14 @@
 #ifndef TR_VEC_MATH_H
 #define TR_VEC_MATH_H
 
-/* Writes x as n ln 2 + r with |r| <= ln 2 / 2, and returns e^r - 1 by its Taylor series. */
+/* Writes x as n ln 2 + r with |r| <= ln 2 / 2, and returns e^r - 1 by a least-squares fit. */
 TR_INLINE vf v_reduced_expm1(vf x, vf *n) {
     *n = v_round(v_mul(x, v_set(1.44269504f)));
     vf r = v_fma(*n, v_set(-0.693145752f), x); /* ln 2 in two parts, the first short enough to multiply exactly */
     r = v_fma(*n, v_set(-1.42860677e-6f), r);
-    vf p = v_fma(r, v_set(1.0f / 5040), v_set(1.0f / 720));
-    p = v_fma(p, r, v_set(1.0f / 120));
-    p = v_fma(p, r, v_set(1.0f / 24));
-    p = v_fma(p, r, v_set(1.0f / 6));
+    vf p = v_fma(r, v_set(0.00139411147f), v_set(0.00836676368f));
+    p = v_fma(p, r, v_set(0.0416663528f));
+    p = v_fma(p, r, v_set(0.166665411f));
     p = v_fma(p, r, v_set(0.5f));
     return v_fma(v_mul(p, r), r, r);
 }
@@ -31,7 +30,11 @@ TR_INLINE vf v_expm1(vf x) {
     return v_fma(p, scale, v_sub(scale, v_set(1.0f)));
 }
 
-TR_INLINE vf v_sigmoid(vf x) { return v_div(v_set(1.0f), v_add(v_set(1.0f), v_exp(v_neg(x)))); }
+/* At the upper bound the quotient is subnormal, and is flushed to 0. */
+TR_INLINE vf v_sigmoid(vf x) {
+    vf n, p = v_reduced_expm1(v_clamp(v_neg(x), v_set(-20.0f), v_set(88.0f)), &n), scale = v_pow2(n);
+    return v_div(v_set(1.0f), v_fma(p, scale, v_add(scale, v_set(1.0f))));
+}
 
 TR_INLINE vf v_tanh(vf x) {
     vf e = v_expm1(v_min(v_set(20.0f), v_add(x, x)));
@@ -80,6 +83,20 @@ TR_INLINE vf v_erf(vf x) {
     q = v_fma(q, t, v_set(-1.84960563f));
     vf outer = v_sub(v_set(1.0f), v_exp(q));
     return v_select(v_less(z, v_set(1.0f)), v_fma(p, x, x), v_select(v_less(x, v_zero()), v_neg(outer), outer));
+}
+
+/* erfc(a) is t p(t - 1/2) exp(-a^2) with t = 2 / (2 + a), where p is a fit of the same kind. */
+TR_INLINE vf v_erfc(vf x) {
+    static const float fit[9] = {-0.0601323999f, 0.0490296434f, 0.0954723788f, -0.103145842f, -0.171870809f,
+                                 0.145749596f,   0.558939131f,  0.687160841f,  0.510791372f};
+    vf a = v_min(v_set(10.1f), v_abs(x)), t = v_div(v_set(2.0f), v_add(a, v_set(2.0f)));
+    vf u = v_sub(t, v_set(0.5f)), p = v_set(fit[0]), power = v_mul(v_neg(a), a);
+    TR_UNROLL
+    for (int i = 1; i < 9; i++) p = v_fma(p, u, v_set(fit[i]));
+    vf y = v_mul(v_mul(t, p), v_exp(power));
+    vf head = v_mul(v_round(v_mul(a, v_set(256.0f))), v_set(1.0f / 256)); /* short enough to square exactly */
+    y = v_fma(v_neg(y), v_fma(v_sub(a, head), v_add(a, head), v_fma(head, head, power)), y); /* what `power` lost */
+    return v_select(v_less(x, v_zero()), v_sub(v_set(2.0f), y), y);
 }
 
 #endif

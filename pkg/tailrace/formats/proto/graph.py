@@ -1,7 +1,5 @@
 """Convert a GraphDef message, and the messages inside it, into definitions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

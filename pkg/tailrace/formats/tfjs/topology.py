@@ -1,7 +1,5 @@
 """Convert the JSON form of a GraphDef, giving each Const its weight."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

@@ -1,10 +1,9 @@
 """Protobuf's values as TF.js files spell them in JSON, in the present dialect and in the early one."""
 
-from __future__ import annotations
-
 import binascii
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from tailrace.dtypes import CODES, Array, PartialShape
@@ -28,15 +27,18 @@ def expect(value: Any, kind: type[Kind], what: str) -> Kind:
 def field(parent: dict[str, Any], key: str, kind: type[Kind]) -> Kind:
     """A field that is absent or null has its type's default, as in protobuf."""
     value = parent.get(key)
-    return kind() if value is None else expect(value, kind, key)
+    return value if type(value) is kind else kind() if value is None else expect(value, kind, key)
 
 
 def items(parent: dict[str, Any], key: str, kind: type[Kind]) -> list[Kind]:
-    return [expect(item, kind, f"each item of {key}") for item in field(parent, key, list)]
+    return [
+        item if type(item) is kind else expect(item, kind, f"each item of {key}") for item in field(parent, key, list)
+    ]
 
 
 def name_of(parent: dict[str, Any], key: str = "name") -> str:
-    return expect(parent[key], str, key)
+    name = parent[key]
+    return name if type(name) is str else expect(name, str, key)
 
 
 def as_int(value: Any) -> int:
@@ -57,7 +59,12 @@ def as_bytes(value: Any) -> bytes:
 def as_type(value: Any) -> str:
     if type(value) is int:
         return type_name(value)
-    name = expect(value, str, "a type").removeprefix("DT_").removesuffix("_REF").lower()
+    return _named_type(expect(value, str, "a type"))
+
+
+@lru_cache(maxsize=64)
+def _named_type(text: str) -> str:
+    name = text.removeprefix("DT_").removesuffix("_REF").lower()
     return _TYPE_ALIASES.get(name, name)
 
 

@@ -1,7 +1,5 @@
 """Read the weights that a manifest lists. Each gets a buffer of its own, so each can be freed alone."""
 
-from __future__ import annotations
-
 import math
 from contextlib import ExitStack
 from functools import cache

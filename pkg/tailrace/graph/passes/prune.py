@@ -4,7 +4,19 @@ from tailrace.graph.ir import DEAD, LOOP, Block, Node, Value
 
 
 def prune(block: Block) -> None:
-    _sweep(block, _mark(block))
+    _sweep(block, _mark(block) if any(node.blocks for node in block.nodes) else _mark_flat(block))
+
+
+def _mark_flat(block: Block) -> set[Node | Value]:
+    """Without loops and branches, one pass backwards finds all."""
+    live: set[Node | Value] = {*block.results, *block.parameters}
+    for node in reversed(block.nodes):
+        if node.pinned or not live.isdisjoint(node.outputs):
+            live.update(node.inputs, node.guards, (node,))
+    for item in live:
+        if isinstance(item, Value):
+            item.uses = 0
+    return live
 
 
 def _mark(root: Block) -> set[Node | Value]:

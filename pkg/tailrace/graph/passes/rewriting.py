@@ -5,7 +5,7 @@ outputs, or None to leave it. New nodes are offered to the rules in turn, and us
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from tailrace.dtypes import Array
@@ -39,6 +39,16 @@ class Rules:
         return both
 
 
+def make_node(
+    name: str, op: str, inputs: Sequence[Value], attrs: Mapping[str, Any], guards: Sequence[Value] = ()
+) -> Node:
+    definition = find_op(op)
+    assert definition is not None
+    attrs = {"T": inputs[0].dtype, **definition.defaults, **attrs}
+    dtypes = [output.dtype for output in list_outputs(definition.outputs, attrs)]
+    return Node(name, op, inputs, attrs, dtypes, definition, guards)
+
+
 class Rewrite:
     """The Builder of a rule. New nodes take the name and the guards of the one that they replace."""
 
@@ -50,11 +60,7 @@ class Rewrite:
         return self.add(op, *inputs, **attrs)[0]
 
     def add(self, op: str, *inputs: Value, **attrs: Any) -> Sequence[Value]:
-        definition = find_op(op)
-        assert definition is not None
-        attrs = {"T": inputs[0].dtype, **definition.defaults, **attrs}
-        dtypes = [output.dtype for output in list_outputs(definition.outputs, attrs)]
-        node = Node(self.node.name, op, inputs, attrs, dtypes, definition, self.node.guards)
+        node = make_node(self.node.name, op, inputs, attrs, self.node.guards)
         if op.startswith("_"):  # a fused node answers for the op that it starts with
             origins = (value.node for value in self.node.inputs if value.node and value.node.op == op)
             origin = next((other for other in origins if other.inputs[0] is inputs[0]), self.node)
@@ -85,22 +91,28 @@ def replace(old: Value, new: Value) -> None:
     old.uses = 0
 
 
-def rewrite(block: Block, rules: Rules, environment: Environment) -> None:
-    pending, block.nodes = block.nodes[::-1], []
+def rewrite(block: Block, rules: Rules, environment: Environment) -> bool:
+    """Whether any node was replaced."""
+    pending, block.nodes, changed = block.nodes[::-1], [], False
     general = rules.by_op.get(ANY_OP, [])
     while pending:
         node = pending.pop()
         node.block = block
-        node.inputs = [current(value) for value in node.inputs]
+        for position, value in enumerate(node.inputs):
+            if value.replacement is not None:
+                node.inputs[position] = current(value)
         if node.guards:
             node.guards = [guard for guard in map(current, node.guards) if not guard.is_constant]
-        build = Rewrite(node, environment)
-        values = _first_match(node, build, [*general, *rules.by_op.get(node.op, ())])
+        values = None
+        if general or node.guards or node.op in rules.by_op:
+            build = Rewrite(node, environment)
+            values = _first_match(node, build, [*general, *rules.by_op.get(node.op, ())])
         if values is None:
             for inner in node.blocks:
-                rewrite(inner, rules, environment)
+                changed |= rewrite(inner, rules, environment)
             block.nodes.append(node)
             continue
+        changed = True
         for added in build.added:
             for value in added.inputs if added.block is None else ():
                 value.uses += 1
@@ -109,6 +121,7 @@ def rewrite(block: Block, rules: Rules, environment: Environment) -> None:
         _forget(node)
         pending += reversed(build.added)
     block.results = [current(value) for value in block.results]
+    return changed
 
 
 def _first_match(node: Node, build: Rewrite, rules: list[Rule]) -> Sequence[Value] | None:

@@ -16,9 +16,14 @@ _MOST_GROWTH = 4 << 20  # bytes that folding may add to a constant
 _UNFOLDED = (GUARDED.name, "Switch", "Merge", *PLACEHOLDERS)
 
 
+def is_pure(node: Node) -> bool:
+    """Whether its outputs depend on its inputs alone, and running it has no other effect."""
+    return node.definition is not None and not (node.definition.state or node.pinned or node.op in _UNFOLDED)
+
+
 @RULES.on(ANY_OP)
 def fold(node: Node, build: Rewrite) -> Sequence[Value] | None:
-    if node.definition is None or node.definition.state or node.pinned or node.op in _UNFOLDED:
+    if not is_pure(node):
         return None
     if not all(value.is_constant for value in node.inputs) or any(out.dtype == "variant" for out in node.outputs):
         return None
