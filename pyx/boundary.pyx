@@ -11,6 +11,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from tailrace._core.arena cimport Buffer, arena_clear, arena_init, buffer_new
+from tailrace._core.platform cimport tr_prefetch
 from tailrace._core.tensor cimport (
     MAX_RANK,
     STRING,
@@ -68,6 +69,7 @@ cdef int point_at_strings(Span* spans, PyObject** items, int64_t count) except -
     cdef Py_ssize_t length
     cdef int64_t i
     for i in range(count):
+        tr_prefetch(items[min(i + 16, count - 1)])
         item = <object>items[i] if items[i] != NULL else None
         if PyBytes_Check(item):
             spans[i].data = PyBytes_AS_STRING(item)

@@ -5,7 +5,7 @@ from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcmp, memcpy, memset
 
 from tailrace._core.fingerprint cimport fingerprint64
-from tailrace._core.platform cimport tr_fetch_add, tr_load, tr_prefetch, tr_replace, tr_yield
+from tailrace._core.platform cimport tr_fetch_add, tr_load, tr_prefetch, tr_replace, tr_want_huge_pages, tr_yield
 from tailrace._core.tensor cimport (
     INT32,
     STRING,
@@ -28,6 +28,7 @@ cdef enum:
     WRITER = 1 << 30  # the lock's lower bits count readers
     BATCH = 64  # keys whose cache misses overlap
     SMALLEST_CAPACITY = 8
+    CACHED_KEYS = 2048
 
 
 cdef void table_lock(Table* table) noexcept nogil:
@@ -101,6 +102,17 @@ cdef inline void hash_batch(const Table* table, uint64_t* hashes, const char* ke
         tr_prefetch(&table.slots[hashes[i] & (2 * table.capacity - 1)])
 
 
+cdef inline void fetch_texts(const Table* table, const uint64_t* hashes, int64_t count) noexcept nogil:
+    """Of the keys in the first slots that the probes will meet."""
+    cdef const Span* keys[BATCH]
+    cdef int64_t i
+    for i in range(count):
+        keys[i] = <Span*>table.keys + max(table.slots[hashes[i] & (2 * table.capacity - 1)].entry - 1, 0)
+        tr_prefetch(keys[i])
+    for i in range(count):
+        tr_prefetch(keys[i].data)
+
+
 cdef void release_items(int dtype, char* items, int64_t count) noexcept nogil:
     cdef int64_t i
     for i in range(count if dtype == STRING else 0):
@@ -141,6 +153,8 @@ cdef int reserve(Table* table, int64_t count) except -1 nogil:
     table.values = <char*>allocated(realloc(table.values, value_bytes + 1))
     cdef Slot* slots = <Slot*>allocated(calloc(2 * capacity, sizeof(Slot)))
     cdef uint64_t position, mask = 2 * capacity - 1
+    tr_want_huge_pages(slots, 2 * capacity * sizeof(Slot))
+    tr_want_huge_pages(table.values, value_bytes)
     for i in range(2 * table.capacity):
         if table.slots[i].entry:
             position = table.slots[i].hash & mask
@@ -319,6 +333,8 @@ cdef int64_t find_all(
         batch, count = keys.data + start * key_bytes, min(keys.size - start, <int64_t>BATCH)
         if table.count:
             hash_batch(table, hashes, batch, count)
+            if table.key_dtype == STRING and table.count > CACHED_KEYS:
+                fetch_texts(table, hashes, count)
         for i in range(count):
             entry = probe(table, hashes[i], batch, i).entry if table.count else 0
             sources[i] = table.values + (entry - 1) * value_bytes if entry else default + (start + i) * default_step

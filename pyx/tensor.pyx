@@ -4,6 +4,7 @@ from libc.stdint cimport INT64_MAX
 from libc.string cimport memcpy
 
 from tailrace._core.arena cimport buffer_data, buffer_new
+from tailrace._core.platform cimport tr_prefetch
 
 from tailrace.errors import InvalidArgumentError, LimitError
 
@@ -71,6 +72,7 @@ cdef int seal_strings(Tensor* tensor) except -1 nogil:
     cdef Buffer* characters = buffer_new(tensor.buffer.arena, total)
     cdef char* cursor = buffer_data(characters)
     for i in range(tensor.size):
+        tr_prefetch(spans[min(i + 16, tensor.size - 1)].data)
         if spans[i].length:
             memcpy(cursor, spans[i].data, spans[i].length)
         spans[i].data = cursor

@@ -1,6 +1,6 @@
 """A layer with weights, and the work of computing some rows of its output."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from tailrace._core.kernel cimport Call
 from tailrace._core.kernels.window cimport Window
@@ -42,6 +42,8 @@ cdef extern from "simd/layer.h" nogil:
         int64_t column
         int64_t panels
         const Epilogue* epilogue
+        float* spare
+        const uint64_t* nonzero
 
     ctypedef struct Depthwise:
         const float* weights
@@ -65,6 +67,8 @@ cdef extern from "simd/layer.h" nogil:
         void (*pack_depthwise)(
             float*, const float*, int64_t, int64_t, int64_t, int64_t, const float*, int64_t
         ) noexcept nogil
+        int64_t (*spare_floats)(int64_t, int64_t) noexcept nogil
+        int (*survey_weights)(const Gemm*, uint64_t*) noexcept nogil
         void (*winograd_filter)(float*, const float*, int64_t, int, int) noexcept nogil
         void (*winograd_input)(float*, int64_t, const float**, int64_t, int) noexcept nogil
         void (*winograd_output)(
@@ -82,6 +86,8 @@ cdef struct Layer:
     int64_t groups
     const float* weights
     int64_t panels  # of one group
+    int64_t spare_floats  # not 0 if it may skip zeros
+    const uint64_t* nonzero
     Epilogue epilogue
 
 cdef struct Image:

@@ -93,7 +93,7 @@ cdef int64_t layer_scratch(const Layer* layer) except -1 nogil:
         floats = checked_product(floats, window.depth.size)
         checked_product(floats, window.height.stride)
         floats = checked_product(floats, extent(&window.height, band_rows(layer)))
-    return (pointers * 8 + floats * 4 + 127) & -64
+    return layer.spare_floats * 4 + ((pointers * 8 + floats * 4 + 127) & -64)
 
 
 cdef int64_t row_cost(const Layer* layer) noexcept nogil:
@@ -204,9 +204,9 @@ cdef inline int64_t rows_in_line(const Image* image, int64_t width, int64_t y, i
 
 cdef inline int64_t block_pixels(const Layer* layer, int64_t total) noexcept nogil:
     """Weights that the cache holds meet a few pixels at a time. Others are read once for as many as it holds."""
-    cdef int64_t most = FEW_PIXELS
+    cdef int64_t most = 2 * FEW_PIXELS if layer.spare_floats else FEW_PIXELS
     if group_floats(layer) > CACHED_FLOATS:
-        most = min(max(2 * CACHED_FLOATS // (layer.inputs * layer.groups) // 24 * 24, FEW_PIXELS), MOST_PIXELS)
+        most = min(max(2 * CACHED_FLOATS // (layer.inputs * layer.groups) // 24 * 24, most), MOST_PIXELS)
     if total <= most + most // 4 and total <= MOST_PIXELS:
         return total
     return most
@@ -225,6 +225,8 @@ cdef void layer_rows(
     char* memory,
 ) noexcept nogil:
     cdef const Window* window = &layer.window
+    cdef float* spare = <float*>memory if layer.spare_floats else NULL
+    memory += layer.spare_floats * 4
     cdef const float** pixels = <const float**>memory
     if layer.depthwise:
         depthwise_rows(layer, source, target, residual, begin, end, pixels)
@@ -237,6 +239,7 @@ cdef void layer_rows(
     cdef Target aimed
     cdef Gemm gemm
     gemm.columns, gemm.panels, gemm.epilogue = layer.outputs // layer.groups, layer.panels, &layer.epilogue
+    gemm.spare, gemm.nonzero = spare, layer.nonzero
     if copies:
         view.data = <float*>(memory + (((MOST_PIXELS + window_taps(window)) * 8 + 63) & -64))
     else:
@@ -272,6 +275,7 @@ cdef struct Job:
     Image target
     Image residual
     int64_t rows  # of all planes of all images
+    int64_t parts
     char* memory
     int64_t memory_each
 
@@ -297,12 +301,14 @@ cdef void run_part(
         begin += stop - y
 
 
-cdef void run_some_rows(void* job, int64_t begin, int64_t end, int worker) noexcept nogil:
-    run_part(<Job*>job, begin, end, 0, (<Job*>job).layer.panels, worker)
+cdef void run_some_rows(void* opaque, int64_t begin, int64_t end, int worker) noexcept nogil:
+    cdef Job* job = <Job*>opaque
+    run_part(job, job.rows * begin // job.parts, job.rows * end // job.parts, 0, job.layer.panels, worker)
 
 
-cdef void run_some_panels(void* job, int64_t begin, int64_t end, int worker) noexcept nogil:
-    run_part(<Job*>job, 0, (<Job*>job).rows, begin, end, worker)
+cdef void run_some_panels(void* opaque, int64_t begin, int64_t end, int worker) noexcept nogil:
+    cdef Job* job = <Job*>opaque
+    run_part(job, 0, job.rows, job.layer.panels * begin // job.parts, job.layer.panels * end // job.parts, worker)
 
 
 cdef int layer_run(
@@ -329,8 +335,13 @@ cdef int layer_run(
     job.memory_each = layer_scratch(&shaped)
     job.memory = <char*>scratch(call, call.threads, job.memory_each)
     cdef int64_t cost = row_cost(&shaped), pixels = job.rows * window.width.output
-    if not layer.depthwise and layer.panels >= call.threads > 1 and pixels < layer.outputs * window_taps(window):
-        parallel_for(call.threads, layer.panels, cost // layer.panels * job.rows, run_some_panels, &job)
-    else:
-        parallel_for(call.threads, job.rows, cost, run_some_rows, &job)
+    # A part of a product must be wide and tall enough for its kernels, so there are few.
+    cdef bint by_panels = not layer.depthwise and layer.panels >= call.threads > 1
+    by_panels &= pixels < layer.outputs * window_taps(window) and (pixels < 128 or not layer.spare_floats)
+    job.parts = call.threads if by_panels else job.rows
+    if not by_panels and not layer.depthwise:
+        job.parts = min(job.rows, call.threads * max(min(pixels // (call.threads * 2 * FEW_PIXELS), 4), 1))
+    parallel_for(
+        call.threads, job.parts, cost * job.rows // job.parts, run_some_panels if by_panels else run_some_rows, &job
+    )
     return 0

@@ -117,7 +117,7 @@ cdef void run_blocks(void* opaque, int64_t begin, int64_t end, int worker) noexc
     cdef int64_t block, i, first, count, offset, place
     cdef int64_t inputs = padded(layer, layer.inputs), outputs = padded(layer, layer.outputs)
     cdef float* sums = memory + count_places(layer) * inputs
-    cdef Gemm gemm = Gemm(NULL, &offset, 1, layer.inputs, outputs, 0, layer.panels, &job.plain)
+    cdef Gemm gemm = Gemm(NULL, &offset, 1, layer.inputs, outputs, 0, layer.panels, &job.plain, NULL, NULL)
     cdef Target target = Target(NULL, NULL, job.floats, 0, 0)
     for block in range(begin, end):
         first = job.tiles * block // job.blocks

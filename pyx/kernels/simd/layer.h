@@ -32,6 +32,8 @@ typedef struct {
     const int64_t *offsets;
     int64_t taps, run, columns, column, panels;
     const Epilogue *epilogue;
+    float *spare;            /* lets a product of one tap and one group skip zeros; see layer_sparse.h */
+    const uint64_t *nonzero; /* if its weights are pruned */
 } Gemm;
 
 /* The weights are packed in panels of one vector. `pixel` is the input's stride, and `before` its left padding. */
@@ -58,6 +60,9 @@ typedef struct {
     /* The whole epilogue, on pixels that are `source_stride` apart. */
     void (*finish)(const Epilogue *epilogue, const float *source, int64_t source_stride, int64_t count, int64_t channels,
                    const Target *target);
+    /* See layer_sparse.h. `nonzero` needs a word for each column and each 32 of the depth, and starts as zeros. */
+    int64_t (*spare_floats)(int64_t depth, int64_t columns);
+    int (*survey_weights)(const Gemm *gemm, uint64_t *nonzero);
     /* See layer_winograd.h. */
     void (*winograd_filter)(float *out, const float *taps, int64_t count, int tile, int place);
     void (*winograd_input)(float *out, int64_t pitch, const float *const *pixels, int64_t channels, int tile);

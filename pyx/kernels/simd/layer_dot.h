@@ -26,7 +26,7 @@ static void pack_narrow(float *packed, const float *source, int64_t depth, int64
 
 /* Pixels past `count` repeat the last one. `out` has rows of VL floats. */
 TR_INLINE void dot_tile(const int MR, const int N, const Gemm *g, const float *const *pixels, int64_t count,
-                        const float *w, float *out) {
+                        const float *w, const float *bias, float *out) {
     const int64_t depth = g->taps * g->run, whole = g->run / VL * VL;
     const vtail tail = v_tail(g->run - whole);
     const float *rows[DOT_PIXELS];
@@ -38,7 +38,7 @@ TR_INLINE void dot_tile(const int MR, const int N, const Gemm *g, const float *c
         for (; k < whole; k += VL) DOT_STEP(v_load)
         if (k < g->run) DOT_STEP(LOAD_REST)
     }
-    EACH(m, MR) EACH(n, N) out[m * VL + n] = v_sum_lanes(sums[m * N + n]);
+    EACH(m, MR) EACH(n, N) out[m * VL + n] = v_sum_lanes(sums[m * N + n]) + bias[n];
 }
 
 static void gemm_narrow(const Gemm *g, const float *const *pixels, int64_t count, const Target *target) {
@@ -46,18 +46,15 @@ static void gemm_narrow(const Gemm *g, const float *const *pixels, int64_t count
     for (int64_t first = 0; first < count; first += DOT_PIXELS) {
         const int left = (int)least(count - first, DOT_PIXELS);
         for (int64_t n = 0; n < g->columns; n += DOT_COLUMNS) {
-            const float *w = g->weights + n * g->taps * g->run;
+            const float *w = g->weights + n * g->taps * g->run, *bias = g->epilogue->bias + g->column + n;
             const int64_t width = least(g->columns - n, DOT_COLUMNS);
-            if (width == 1) dot_tile(DOT_PIXELS, 1, g, pixels + first, left, w, sums + n);
+            if (width == 1) dot_tile(DOT_PIXELS, 1, g, pixels + first, left, w, bias, sums + n);
             for (int m = 0; m < left && width > 1; m += 4) {
-                if (width == 2) dot_tile(4, 2, g, pixels + first + m, left - m, w, sums + m * VL + n);
-                else if (width == 3) dot_tile(4, 3, g, pixels + first + m, left - m, w, sums + m * VL + n);
-                else dot_tile(4, DOT_COLUMNS, g, pixels + first + m, left - m, w, sums + m * VL + n);
+                if (width == 2) dot_tile(4, 2, g, pixels + first + m, left - m, w, bias, sums + m * VL + n);
+                else if (width == 3) dot_tile(4, 3, g, pixels + first + m, left - m, w, bias, sums + m * VL + n);
+                else dot_tile(4, DOT_COLUMNS, g, pixels + first + m, left - m, w, bias, sums + m * VL + n);
             }
         }
-        vf tile[DOT_PIXELS], bias = v_load(g->epilogue->bias + g->column);
-        EACH(m, DOT_PIXELS) tile[m] = v_add(v_load(sums + m * VL), bias);
-        store_tile(DOT_PIXELS, 1, tile, g->epilogue, target, first, left, g->column, 1, v_tail(g->columns));
+        finish_sums(g->epilogue, sums, VL, target, first, left, g->column, g->column + g->columns);
     }
-    if (has_late_part(g->epilogue)) finish_stored(g->epilogue, target, 0, count, g->column, g->column + g->columns);
 }

@@ -100,3 +100,18 @@ static void finish(const Epilogue *e, const float *source, int64_t source_stride
         if (has_late_part(e)) finish_stored(e, t, first, pixels, 0, channels);
     }
 }
+
+/* The epilogue after the bias, for the channels [column, end) of `count` pixels. Rows of sums hold whole vectors. */
+static inline void finish_sums(const Epilogue *e, const float *sums, int64_t pitch, const Target *t, int64_t first,
+                               int64_t count, int64_t column, int64_t end) {
+    enum { PIXELS = 8 };
+    for (int64_t done = 0; done < count; done += PIXELS) {
+        const int pixels = (int)least(count - done, PIXELS);
+        for (int64_t c = column; c < end; c += VL) {
+            vf tile[PIXELS];
+            EACH(m, PIXELS) tile[m] = v_load(sums + (done + least(m, pixels - 1)) * pitch + c - column);
+            store_tile(PIXELS, 1, tile, e, t, first + done, pixels, c, 1, lanes_below(end - c));
+        }
+    }
+    if (has_late_part(e)) finish_stored(e, t, first, count, column, end);
+}

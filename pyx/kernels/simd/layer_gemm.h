@@ -22,14 +22,14 @@ TR_INLINE int64_t panel_start(int64_t panel, int64_t panels, int64_t columns) {
 
 static void pack_panels(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride, int64_t n_stride,
                  const float *scales, int64_t panels) {
-    enum { STRIP = 16 }; /* rows of the source that are read side by side */
-    for (int64_t strip = 0; strip < depth; strip += STRIP) {
+    enum { ROWS = 16 }; /* rows of the source that are read side by side */
+    for (int64_t strip = 0; strip < depth; strip += ROWS) {
         for (int64_t panel = 0, begin = 0, end; panel < panels; panel++, begin = end) {
             end = panel_start(panel + 1, panels, columns);
             for (int64_t n = begin; n < end; n += VL) {
                 int64_t lanes = least(columns - n, VL);
                 vf scale = scales ? v_load_tail(scales + n, v_tail(lanes)) : v_set(1.0f);
-                for (int64_t k = strip; k < least(strip + STRIP, depth); k++) {
+                for (int64_t k = strip; k < least(strip + ROWS, depth); k++) {
                     const float *from = source + k * k_stride + n * n_stride;
                     float gathered[VL];
                     if (n_stride != 1) {
@@ -82,7 +82,7 @@ TR_INLINE void gemm_tile(const int MR, const int NV, Panel *panel, int64_t first
             }
         } while (++k != end);
     }
-    if (NV > 2 && panel->ahead < panel->ahead_end) panel->ahead = ahead;
+    if (NV > 2 && ahead <= panel->ahead_end) panel->ahead = ahead;
     vtail tail = v_tail(panel->end - panel->column - (NV - 1) * VL);
     store_tile(MR, NV, sums, g->epilogue, panel->target, first, MR, panel->column, 1, tail);
 }
@@ -123,6 +123,8 @@ static void gemm(const Gemm *g, const float *const *pixels, int64_t count, const
         gemm_narrow(g, pixels, count, target);
         return;
     }
+    if (g->spare && gemm_sparse(g, pixels, count, target, first_column, least(panel_start(end_panel, g->panels, g->columns), g->columns)))
+        return;
     int64_t begin = first_column, end = begin;
     for (int64_t index = first_panel; index < end_panel; index++, begin = end) {
         end = count == 1 && index + ROW_PANELS <= end_panel ? panel_start(index + ROW_PANELS, g->panels, g->columns) : 0;
@@ -132,8 +134,9 @@ static void gemm(const Gemm *g, const float *const *pixels, int64_t count, const
             continue;
         }
         end = panel_start(index + 1, g->panels, g->columns);
-        const float *next = g->weights + end * depth;
-        Panel panel = {g, target, pixels, g->weights + begin * depth, next, next + (end - begin - LINE) * depth,
+        /* Fetching stays inside the weights: an address without a page would miss the TLB every time. */
+        const int64_t last = g->columns - LINE, next = end <= last ? end : begin, stop = least(2 * end - begin - LINE, last);
+        Panel panel = {g, target, pixels, g->weights + begin * depth, g->weights + next * depth, g->weights + stop * depth,
                        g->column + begin, g->column + least(end, g->columns)};
         int vectors = (int)((end - begin) / VL);
         uint32_t tallest = vectors == 1 ? MOST_PIXELS : vectors == 2 ? MOST_SUMS / 2 : vectors == 3 ? MOST_SUMS / 3 : MOST_SUMS / 4;

@@ -12,13 +12,13 @@
 #include <immintrin.h>
 
 #if defined(__clang__) && defined(TR_BUILD_AVX2)
-#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,fma,f16c,bmi,popcnt"))), apply_to = function)
 #elif defined(__clang__)
-#pragma clang attribute push(__attribute__((target("avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,fma,f16c,bmi,popcnt,avx512f,avx512dq,avx512bw,avx512vl"))), apply_to = function)
 #elif defined(__GNUC__) && defined(TR_BUILD_AVX2)
-#pragma GCC target("avx2,fma,f16c")
+#pragma GCC target("avx2,fma,f16c,bmi,popcnt")
 #elif defined(__GNUC__)
-#pragma GCC target("avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl")
+#pragma GCC target("avx2,fma,f16c,bmi,popcnt,avx512f,avx512dq,avx512bw,avx512vl")
 #endif
 
 #include "vec.h"

@@ -14,12 +14,18 @@
 #define TR_INLINE static __forceinline
 #define TR_UNROLL
 #define TR_LIKELY(condition) (condition)
+#define v_prefetch(address) ((void)(address))
 #define v_prefetch_far(address) ((void)(address))
+#define lowest_bit(bits) _tzcnt_u64(bits)
+#define count_bits(bits) _mm_popcnt_u64(bits)
 #else
 #define TR_INLINE static inline __attribute__((always_inline))
 #define TR_UNROLL _Pragma("GCC unroll 32")
 #define TR_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define v_prefetch_far(address) __builtin_prefetch(address, 0, 2) /* into the L2 cache; any address will do */
+#define v_prefetch(address) __builtin_prefetch(address)
+#define lowest_bit(bits) __builtin_ctzll(bits)
+#define count_bits(bits) __builtin_popcountll(bits)
 #endif
 
 #if defined(TR_BUILD_AVX512)

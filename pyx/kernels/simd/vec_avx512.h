@@ -30,6 +30,7 @@ TR_INLINE vf v_pow2(vf n) { return _mm512_scalef_ps(v_set(1.0f), n); }
 
 TR_INLINE vb v_less(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
 TR_INLINE vb v_equal(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ); }
+TR_INLINE uint32_t v_nonzero_bits(vf x) { return _mm512_cmp_ps_mask(x, v_set(0), _CMP_NEQ_UQ); }
 TR_INLINE vf v_select(vb which, vf yes, vf no) { return _mm512_mask_blend_ps(which, no, yes); }
 
 TR_INLINE float v_sum_lanes(vf x) { return _mm512_reduce_add_ps(x); }

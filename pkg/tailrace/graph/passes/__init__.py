@@ -27,6 +27,5 @@ def optimize(block: Block, environment: Environment) -> Usage:
         sweep(rules)
     if hoist(block):
         sweep(simplify.RULES)
-        sweep(epilogues.RULES)
     sweep(chains.RULES)
     return usage

@@ -10,7 +10,7 @@ import numpy as np
 from tailrace.graph.ir import IF, LOOP, Block, Node, Value, constant
 from tailrace.graph.passes.rewriting import make_node, replace
 from tailrace.graph.passes.simplify import is_pure
-from tailrace.ops.layers import LAYER, Kind, Layer, Residual
+from tailrace.ops.layers import LAYER, Layer
 
 
 def hoist(block: Block) -> bool:
@@ -47,7 +47,7 @@ class _Hoisting:
             if is_movable and self.varying.isdisjoint(node.inputs):
                 _copy(node, self.before, self.copies)
                 self.varying.difference_update(node.outputs)
-            elif not (is_movable and node.op == LAYER and self._project_all_steps(node)):
+            elif not (is_movable and node.op == LAYER and len(node.inputs) == 1 and self._project_all_steps(node)):
                 self.body.append(node)
         if self.copies:
             self._add_branch(outer, self.copies)
@@ -55,13 +55,11 @@ class _Hoisting:
 
     def _project_all_steps(self, node: Node) -> bool:
         layer: Layer = node.attrs["layer"]
-        item, epilogue = node.inputs[0].node, layer.epilogue
+        item = node.inputs[0].node
         if item is None or item.op != "TensorListGetItem" or layer.window is not None or layer.any_rank:
             return False
-        listed, is_linear = item.inputs[0].node, epilogue.activation.kind == Kind.NONE and epilogue.scales is None
+        listed = item.inputs[0].node
         if listed is None or listed.op != "TensorListFromTensor" or item.inputs[0] in self.varying:
-            return False
-        if epilogue.residual and not is_linear:
             return False
 
         def add(block: Block, op: str, *inputs: Value, **attrs: object) -> Value:
@@ -70,11 +68,9 @@ class _Hoisting:
             return added.outputs[0]
 
         any_shape, steps = constant(np.array(-1, np.int32)), listed.inputs[0]
-        stacked = layer._replace(rank=layer.rank + 1, epilogue=epilogue._replace(residual=Residual.NONE))
-        products = add(self.before, LAYER, self.copies.get(steps, steps), layer=stacked)
+        products = add(self.before, LAYER, self.copies.get(steps, steps), layer=layer._replace(rank=layer.rank + 1))
         self.copies[projected := Value("variant")] = add(self.before, "TensorListFromTensor", products, any_shape)
-        result = add(self.body, "TensorListGetItem", projected, item.inputs[1], any_shape)
-        replace(node.outputs[0], add(self.body, "AddV2", node.inputs[1], result) if epilogue.residual else result)
+        replace(node.outputs[0], add(self.body, "TensorListGetItem", projected, item.inputs[1], any_shape))
         return True
 
     def _add_branch(self, outer: Block, copies: Mapping[Value, Value]) -> None:
