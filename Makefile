@@ -9,7 +9,12 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Without build isolation, pip and setup.py compile with the same headers and share their object files.
 INSTALL_EDITABLE := $(INSTALL) --no-build-isolation --editable
 
-.PHONY: demo test lint conformance build clean
+SECONDS ?= 600
+# Python itself has no sanitizer, so their runtime is preloaded. Leaks have tests of their own.
+SANITIZED := PYTHONPATH="$(CURDIR)/build/checked/lib" ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)"
+
+.PHONY: demo test lint conformance build checked test-checked fuzz test-sdist test-neon clean
 
 demo: build
 	$(BIN)/python examples/digits/demo.py
@@ -30,8 +35,24 @@ conformance: build $(VENV)/.extra-all
 build: $(VENV)/.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
+checked: $(VENV)/.extra-test
+	TAILRACE_CHECKED=1 $(BIN)/python setup.py --quiet build --build-base build/checked --build-lib build/checked/lib
+
+test-checked: checked
+	$(SANITIZED) $(BIN)/python -m pytest -q --ignore tests/hosts
+
+fuzz: checked
+	$(SANITIZED) $(BIN)/python fuzz/fuzz.py files --cases "$(CONFORMANCE)" --seconds $(SECONDS)
+	$(SANITIZED) $(BIN)/python fuzz/fuzz.py graphs --cases "$(CONFORMANCE)" --seconds $(SECONDS)
+
+test-sdist:
+	scripts/test_sdist.sh $(PYTHON)
+
+test-neon:
+	scripts/test_neon.sh
+
 clean:
-	rm -rf build dist pkg/*.egg-info $(VENV)/.installed $(VENV)/.extra-*
+	rm -rf build dist pkg/tailrace/include pkg/*.egg-info $(VENV)/.installed $(VENV)/.extra-*
 	find pkg \( -name '*.so' -o -name '*.pyd' \) -delete
 
 $(BIN)/python:

@@ -15,8 +15,15 @@ SOURCES = Path("pyx")
 SIMD = SOURCES / "kernels" / "simd"
 INSTRUCTION_SETS = ("generic", "avx2", "avx512", "neon")
 
-# TAILRACE_CHECKED=1 turns on Cython's bounds checks and keeps debug symbols.
+# TAILRACE_CHECKED=1 turns on Cython's bounds checks, AddressSanitizer and UndefinedBehaviorSanitizer.
 CHECKED = os.environ.get("TAILRACE_CHECKED") == "1"
+SANITIZERS = [
+    "-O1",
+    "-g1",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=undefined",
+    "-fno-sanitize=pointer-overflow",
+]
 GENERATED = Path("build", "checked" if CHECKED else "release")
 DIRECTIVES = {
     "language_level": 3,
@@ -36,9 +43,8 @@ def write_if_changed(path: Path, text: str) -> None:
         path.write_text(text, "utf-8")
 
 
-def stage_declarations() -> Path:
+def stage_declarations(root: Path) -> Path:
     """Lay the .pxd files out as the package they describe, where `cimport tailrace._core...` finds them."""
-    root = GENERATED / "include"
     for package in ("tailrace", "tailrace/_core", "tailrace/_core/kernels"):
         write_if_changed(root / package / "__init__.pxd", "")
     for path in SOURCES.rglob("*.pxd"):
@@ -88,13 +94,14 @@ class BuildCore(build_ext):
             self.build_lib = str(GENERATED / "lib")
             self.build_temp = str(GENERATED / sys.implementation.cache_tag)
             compileall.compile_dir("pkg", quiet=1)  # as pip does for other installs; it halves the time to import
+        stage_declarations(Path("pkg" if self.inplace or self.editable_mode else self.build_lib, "tailrace", "include"))
         super().run()
 
     def build_extensions(self) -> None:
         translated = cythonize(
             self.extensions,
             build_dir=str(GENERATED),
-            include_path=[str(stage_declarations())],
+            include_path=[str(stage_declarations(GENERATED / "include"))],
             compiler_directives=DIRECTIVES,
             quiet=True,
         )
@@ -103,8 +110,8 @@ class BuildCore(build_ext):
             if self.compiler.compiler_type != "msvc":
                 # Kernels say where they fuse a multiply and an add, so that a result never depends on the compiler.
                 module.extra_compile_args = ["-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno"]
-                module.extra_compile_args += ["-fwrapv", "-fno-strict-aliasing", "-g" if CHECKED else "-g0"]
-                module.extra_link_args = ["-s"] if sys.platform == "linux" and not CHECKED else []
+                module.extra_compile_args += ["-fwrapv", "-fno-strict-aliasing", *(SANITIZERS if CHECKED else ["-g0"])]
+                module.extra_link_args = SANITIZERS if CHECKED else ["-s"] * (sys.platform == "linux")
         super().build_extensions()
 
 

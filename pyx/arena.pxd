@@ -35,6 +35,7 @@ cdef struct Arena:
 cdef void arena_init(Arena* arena, int64_t limit) noexcept nogil
 cdef void arena_trim(Arena* arena) noexcept nogil
 cdef void arena_clear(Arena* arena) noexcept nogil
+cdef int arena_admit(Arena* arena, int64_t size) except -1 nogil  # refuses more bytes than the limit leaves
 cdef Buffer* buffer_new(Arena* arena, int64_t size) except NULL nogil
 cdef void buffer_free(Buffer* buffer) noexcept nogil
 

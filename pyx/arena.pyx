@@ -7,7 +7,7 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from tailrace._core.platform cimport tr_want_huge_pages
+from tailrace._core.platform cimport TR_SANITIZED, tr_allocate_exactly, tr_want_huge_pages
 
 from tailrace.errors import LimitError
 
@@ -125,12 +125,27 @@ cdef Buffer* new_small(Arena* arena, int size_class) except NULL nogil:
     return buffer
 
 
+cdef Buffer* new_exact(Arena* arena, int64_t size) except NULL nogil:
+    """With no slack and no reuse, so that AddressSanitizer sees each stray access."""
+    cdef Buffer* buffer = <Buffer*>tr_allocate_exactly(ALIGNMENT + size)
+    if buffer == NULL:
+        refuse(arena, size, False)
+    buffer.capacity = size
+    return buffer
+
+
+cdef int arena_admit(Arena* arena, int64_t size) except -1 nogil:
+    return refuse(arena, size, True) if size > arena.limit - arena.used else 0
+
+
 cdef Buffer* buffer_new(Arena* arena, int64_t size) except NULL nogil:
     cdef Buffer* buffer
     cdef int size_class = 0
     if size > arena.limit - arena.used:
         refuse(arena, size, True)
-    if size > LARGEST_SMALL:
+    if TR_SANITIZED:
+        buffer = new_exact(arena, size)
+    elif size > LARGEST_SMALL:
         buffer = take_block(arena, (size + ALIGNMENT - 1) & -ALIGNMENT)
     else:
         while (ALIGNMENT << size_class) < size:
@@ -154,7 +169,9 @@ cdef void buffer_free(Buffer* buffer) noexcept nogil:
         buffer.refs = 1  # so that a neighbour which `finalize` frees does not merge with it
         buffer.finalize(buffer)
     arena.used -= buffer.capacity
-    if buffer.size_class < 0:
+    if TR_SANITIZED:
+        free(buffer)
+    elif buffer.size_class < 0:
         return_block(arena, buffer)
     else:
         buffer.next = arena.small[buffer.size_class]

@@ -10,7 +10,7 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_Check
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from tailrace._core.arena cimport Buffer, arena_clear, arena_init, buffer_new
+from tailrace._core.arena cimport Buffer, arena_admit, arena_clear, arena_init, buffer_new
 from tailrace._core.platform cimport tr_prefetch
 from tailrace._core.tensor cimport (
     MAX_RANK,
@@ -84,11 +84,14 @@ cdef int point_at_strings(Span* spans, PyObject** items, int64_t count) except -
 
 cdef void release_adopted(Buffer* buffer) noexcept nogil:
     with gil:
+        buffer.arena.used -= cnp.PyArray_NBYTES(<cnp.ndarray>buffer.payload)
         Py_XDECREF(<PyObject*>buffer.payload)
 
 
 cdef Buffer* adopting_buffer(Arena* arena, object array) except NULL:
+    arena_admit(arena, cnp.PyArray_NBYTES(array))
     cdef Buffer* buffer = buffer_new(arena, 0)
+    arena.used += cnp.PyArray_NBYTES(array)
     Py_INCREF(array)
     buffer.payload, buffer.finalize = <PyObject*>array, release_adopted
     return buffer

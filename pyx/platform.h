@@ -51,6 +51,18 @@ static inline int64_t tr_nanoseconds(void) {
 }
 #endif
 
+#if defined(__SANITIZE_ADDRESS__) && !defined(_WIN32)
+#include <stdlib.h>
+#define TR_SANITIZED 1
+static inline void *tr_allocate_exactly(int64_t size) {
+    void *memory;
+    return posix_memalign(&memory, 64, (size_t)size) ? NULL : memory;
+}
+#else
+#define TR_SANITIZED 0
+#define tr_allocate_exactly(size) NULL
+#endif
+
 /* The atomics are sequentially consistent. Those that write return the old value. */
 #if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>

@@ -5,7 +5,9 @@ from libc.stdint cimport int64_t, uint64_t
 
 cdef extern from "platform.h" nogil:
     uint64_t TR_FLUSH_DENORMALS
+    bint TR_SANITIZED
 
+    void* tr_allocate_exactly(int64_t size)
     void tr_yield()
     void tr_pause()
     void tr_prefetch(const void* address)

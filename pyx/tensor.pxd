@@ -107,6 +107,14 @@ cdef inline int64_t dims_product(const Shape* shape, int begin, int end) noexcep
     return product
 
 
+cdef inline Tensor vector_over(const void* data, int dtype, int64_t length) noexcept nogil:
+    """A tensor that borrows a caller's memory."""
+    cdef Tensor tensor
+    tensor.dtype, tensor.size, tensor.data, tensor.buffer = dtype, length, <char*>data, NULL
+    tensor.shape.rank, tensor.shape.dims[0] = 1, length
+    return tensor
+
+
 cdef inline void tensor_move(Tensor* target, Tensor* source) noexcept nogil:
     """Hand `source` over to the empty `target`."""
     target.dtype = source.dtype

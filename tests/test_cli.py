@@ -50,7 +50,7 @@ def test_a_models_text_is_escaped(tmp_path, capsys):
         ("absent", "does not exist"),
         (".", "x"),
         (". --input x=absent.npy", "cannot read absent.npy"),
-        (". --input x=model.json", "not a .npy file"),
+        (". --input x=model.json", "not numbers"),
         (". --input x=pickled.npy", "not a .npy file"),
         (". --input x=x.npy --input x=x.npy", "given twice"),
         (". --input x=x.npy --output nothing", "nothing"),

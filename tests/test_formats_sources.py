@@ -100,10 +100,10 @@ def test_a_folder_of_links_into_a_cache(tmp_path):
 def test_the_files_that_were_read_are_a_source(tmp_path):
     files = scaling_model(shard_size=10)
     model = read_model(write_files(tmp_path, files | {"other.json": b"{}"}))
-    assert model.files.contents() == files
+    assert model.request.files.contents() == files
     (tmp_path / "shard0").write_bytes(b"changed")
     with pytest.raises(ModelFormatError, match="shard0 has changed"):
-        model.files.contents()
+        model.request.files.contents()
 
 
 def test_parts_of_files(tmp_path):

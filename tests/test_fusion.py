@@ -98,14 +98,13 @@ def check(g, feeds, output, case=""):
 @pytest.fixture
 def planned(monkeypatch):
     """The ops of the graph that was optimised last."""
-    ops, optimize = [], compiler.optimize
+    ops, fuse = [], compiler.fuse
 
     def record(block, *arguments):
-        usage = optimize(block, *arguments)
+        fuse(block, *arguments)
         ops[:] = [node.op for node in block.nodes]
-        return usage
 
-    monkeypatch.setattr(compiler, "optimize", record)
+    monkeypatch.setattr(compiler, "fuse", record)
     return ops
 
 

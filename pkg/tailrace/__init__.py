@@ -1,5 +1,6 @@
 """Run TensorFlow graph models without TensorFlow."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -21,10 +22,12 @@ from tailrace.registry import OpNode, deregister_op, get_registered_op, register
 from tailrace.signature import Signature
 
 if TYPE_CHECKING:
+    from tailrace import distributed as distributed
     from tailrace._core.hash_table import HashTable
     from tailrace._core.ragged import ragged_gather
     from tailrace._core.slice_set import TensorSlice, TensorSliceSet
     from tailrace.formats.checkpoint.reader import Checkpoint, open_checkpoint
+    from tailrace.profiling import Profile, StepProfile
 
 __version__ = "0.1.0"
 
@@ -39,8 +42,10 @@ __all__ = [
     "Model",
     "ModelFormatError",
     "OpNode",
+    "Profile",
     "ResourceManager",
     "Signature",
+    "StepProfile",
     "TailraceError",
     "TensorArray",
     "TensorList",
@@ -49,6 +54,7 @@ __all__ = [
     "TensorSpec",
     "UnsupportedOpError",
     "deregister_op",
+    "get_include",
     "get_registered_op",
     "load",
     "open_checkpoint",
@@ -61,6 +67,9 @@ __all__ = [
 _LAZY = {
     "Checkpoint": "formats.checkpoint.reader",
     "HashTable": "_core.hash_table",
+    "Profile": "profiling",
+    "StepProfile": "profiling",
+    "distributed": "distributed",
     "TensorSlice": "_core.slice_set",
     "TensorSliceSet": "_core.slice_set",
     "open_checkpoint": "formats.checkpoint.reader",
@@ -68,10 +77,16 @@ _LAZY = {
 }
 
 
+def get_include() -> str:
+    """The folder for Cython's include path, from which `cimport tailrace._core...` finds the .pxd files."""
+    return os.path.join(os.path.dirname(__file__), "include")
+
+
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'tailrace' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"tailrace.{_LAZY[name]}"), name)
+    module = import_module(f"tailrace.{_LAZY[name]}")
+    globals()[name] = module if name == _LAZY[name] else getattr(module, name)
     return globals()[name]
 
 

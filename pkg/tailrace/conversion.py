@@ -17,7 +17,7 @@ class Converter:
     def __call__(self, value: Any) -> Array:
         try:
             array = as_array(value, None if self.spec is None else self.spec.dtype)
-        except (ValueError, TypeError, OverflowError) as error:
+        except (ValueError, TypeError, OverflowError, BufferError, RuntimeError) as error:
             self.refuse(value, str(error))
         shape = None if self.spec is None else self.spec.shape
         if shape is not None and not (
@@ -36,7 +36,8 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     if dtype is not None and dtype == STRING:
         # NumPy's own string dtypes would drop trailing zero bytes.
         return np.asarray(value, dtype=object)
-    array = np.asarray(value)
+    is_dlpack = not hasattr(value, "__array__") and hasattr(value, "__dlpack__")
+    array = np.from_dlpack(value) if is_dlpack else np.asarray(value)
     if array.dtype.kind in "SUT":
         if dtype is not None:
             raise TypeError("strings are not numbers")

@@ -21,7 +21,7 @@ class Environment:
     def __init__(self, model: ModelDef, limits: Limits, seed: int | None) -> None:
         self.limits, self.canceller, self.state = limits, Canceller(), State(limits, seed)
         self.weights, self.functions = Weights(model.weights, self.state), model.graph.functions
-        self.files, self._checkpoint = model.files or MemoryFiles({}), model.checkpoint
+        self.files, self._checkpoint = model.request.files if model.request else MemoryFiles({}), model.checkpoint
         self.packed_weights: WeakValueDictionary[Any, Any] = WeakValueDictionary()
 
     def checkpoint_at(self, prefix: str) -> "Checkpoint":

@@ -10,5 +10,5 @@ def require(module: str, extra: str, subject: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        advice = f"install it with `pip install 'tailrace[{extra}]'`"
+        advice = f"install tailrace with its extra {extra!r}"
         raise TailraceError(f"{subject} needs the module {module}: {advice}") from error

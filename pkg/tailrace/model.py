@@ -7,11 +7,11 @@ from tailrace._core.resources import ResourceManager
 from tailrace.cores import usable_cores
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.environment import Environment
-from tailrace.errors import InvalidArgumentError
+from tailrace.errors import InvalidArgumentError, LimitError
 from tailrace.formats import read_model
 from tailrace.formats.definitions import ModelDef
-from tailrace.limits import Limits
-from tailrace.naming import unknown_name
+from tailrace.limits import Limits, checked
+from tailrace.naming import printable, unknown_name
 from tailrace.registry import OpFunction, check_op
 from tailrace.runner import Key, Runner
 from tailrace.signature import Signature
@@ -59,21 +59,31 @@ class Model:
             raise InvalidArgumentError(f"threads must be a positive integer or None, but is {threads!r}")
         for name, function in (ops or {}).items():
             check_op(name, function)
-        environment = Environment(definition, limits or Limits(), seed)
+        limits = checked(limits)
+        if len(definition.graph.nodes) > limits.max_nodes:
+            raise LimitError(f"{definition.origin} has more than {limits.max_nodes:,} nodes")
+        self._options = {
+            "signature": signature,
+            "threads": threads,
+            "ops": dict(ops or {}),
+            "limits": limits,
+            "seed": seed,
+        }
+        environment = Environment(definition, limits, seed)
         self._runner = Runner(definition, environment, min(threads or usable_cores(), 1024), dict(ops or {}))
-        self._origin, self._signature_name = definition.origin, signature
+        self._origin, self.signature_name = definition.origin, signature
         self.metadata = definition.metadata
         self.signatures = {name: Signature(name, ports, self._runner) for name, ports in definition.signatures.items()}
         if signature == DEFAULT_SIGNATURE and len(self.signatures) == 1:
-            (self._signature_name,) = self.signatures
+            (self.signature_name,) = self.signatures
         elif signature != DEFAULT_SIGNATURE:  # a model without the default still serves `signatures` and `execute`
             self._signature()
         self._runner.start()
 
     def _signature(self) -> Signature:
-        if self._signature_name not in self.signatures:
-            raise unknown_name(self._origin, "signature", self._signature_name, self.signatures)
-        return self.signatures[self._signature_name]
+        if self.signature_name not in self.signatures:
+            raise unknown_name(self._origin, "signature", self.signature_name, self.signatures)
+        return self.signatures[self.signature_name]
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
@@ -92,6 +102,10 @@ class Model:
     def resources(self) -> ResourceManager:
         """The model's hash tables."""
         return self._runner.environment.state.resources
+
+    @property
+    def closed(self) -> bool:
+        return self._runner.closed
 
     def predict(self, x: Any = None, out: Mapping[str, Array] | None = None) -> dict[str, Array]:
         """Call the signature with one array, or with a dict of them. `out` holds arrays to write results into."""
@@ -126,6 +140,16 @@ class Model:
     def close(self) -> None:
         """Free the model's memory. Later calls raise a TailraceError."""
         self._runner.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from tailrace.pickling import capture
+
+        return capture(self._runner.model, self._options, self._runner.snapshot())
+
+    def __repr__(self) -> str:
+        signature = self.signatures.get(self.signature_name)
+        about = "closed" if self.closed else signature.describe() if signature else f"signatures {[*self.signatures]}"
+        return printable(f"<tailrace.Model {self._origin} ({self.metadata.get('format', 'graph')}): {about}>")
 
     def __enter__(self) -> "Model":
         return self

@@ -1,12 +1,12 @@
 """Ops that the host defines in Python. They add to the built-in ones or override them."""
 
 from collections.abc import Callable, Mapping
-from threading import Lock
 from typing import Any, NamedTuple, TypeVar, overload
 
 from tailrace._core.context import ExecutionContext
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
+from tailrace.forking import ForkSafeLock
 
 # These say which nodes run, and when. They have no result that a function could compute.
 _FRAME_OPS = frozenset(
@@ -33,7 +33,7 @@ class Registry:
 
     def __init__(self) -> None:
         self.ops: Mapping[str, OpFunction] = {}
-        self._lock = Lock()
+        self._lock = ForkSafeLock()
 
     def set(self, name: str, function: OpFunction | None) -> None:
         with self._lock:

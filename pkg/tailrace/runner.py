@@ -3,13 +3,15 @@
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tailrace._core.allocation import BoundedArrays
 from tailrace._core.executor import Program, Workspace
 from tailrace._core.recorder import Recorder
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.environment import Environment
-from tailrace.errors import InvalidArgumentError, TailraceError
+from tailrace.errors import InvalidArgumentError, LimitError, TailraceError
 from tailrace.formats.definitions import ModelDef
-from tailrace.graph.compiler import Request, compile_request, tensor_spec
+from tailrace.graph.compiler import Request, compile_request, reduce_request, tensor_spec
+from tailrace.graph.ir import Block
 from tailrace.graph.passes.freeze import Usage
 from tailrace.registry import REGISTRY, OpFunction
 
@@ -45,6 +47,10 @@ class Runner:
         return parts
 
     @property
+    def closed(self) -> bool:
+        return self._open is None
+
+    @property
     def model(self) -> ModelDef:
         return self._parts()[0]
 
@@ -63,12 +69,29 @@ class Runner:
             with self._lock:
                 plan = self._plan(key)
                 if plan.usage.is_live:
-                    try:
-                        return plan.program.run(values, self._workspaces, out, recorder)
-                    finally:
-                        for variable in self._drop_stale(plan.usage.written):
-                            variable.thaws += 1
+                    return self._run_locked(plan, values, out, recorder)
         return plan.program.run(values, self._workspaces, out, recorder)
+
+    def _run_locked(
+        self, plan: _Plan, values: Collection[Any], out: list[Array | None] | None, recorder: Recorder | None
+    ) -> list[Array]:
+        try:
+            return plan.program.run(values, self._workspaces, out, recorder)
+        finally:
+            for variable in self._drop_stale(plan.usage.written):
+                variable.thaws += 1
+
+    def lower(self, key: Key) -> Block:
+        """The graph of a call, to look at."""
+        with self._lock:
+            return reduce_request(
+                self.model.graph, self._request(key), self.environment, {**REGISTRY.ops, **self.ops}
+            ).block
+
+    def run_unfused(self, key: Key, values: Collection[Any], recorder: Recorder | None) -> list[Array]:
+        """With a step for each node that `lower` gives. The plan is not kept."""
+        with self._lock:
+            return self._run_locked(self._compile(self._request(key), fuses=False), values, None, recorder)
 
     def start(self) -> None:
         """Run what the model needs before its first call."""
@@ -82,6 +105,14 @@ class Runner:
             self._drop_stale(frozenset(variable for variable in state.variables.values() if variable.has_changed))
             state.reset()
 
+    def snapshot(self) -> dict[str, Any]:
+        with self._lock:
+            return self.environment.state.snapshot()
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """Before the first call."""
+        self.environment.state.restore(snapshot)
+
     def cancel(self) -> None:
         self._canceller.cancel()
 
@@ -89,8 +120,9 @@ class Runner:
         return tensor_spec(self.model.graph, tensor)
 
     def close(self) -> None:
-        with self._lock:
-            self._open, self._plans, self._workspaces = None, {}, []
+        """A call that is running holds on to what it needs, and ends as it would have."""
+        self._open = None
+        self._plans, self._workspaces = {}, []
 
     def _drop_stale(self, written: "frozenset[Variable]") -> "set[Variable]":
         """Forget the plans that hold any of these variables as constants, and return those that they held."""
@@ -98,20 +130,29 @@ class Runner:
         for key, plan in list(self._plans.items()) if written else ():
             if not written.isdisjoint(plan.usage.frozen):
                 thawed |= written & plan.usage.frozen
-                del self._plans[key]
+                self._plans.pop(key, None)
         return thawed
 
-    def _plan(self, key: Key) -> _Plan:
+    def _request(self, key: Key) -> Request:
         feeds, fetches, signature = key
-        plan = self._plans.get(key)
+        return Request(feeds, fetches, (), None if signature is None else self.model.signatures[signature])
+
+    def _plan(self, key: Key) -> _Plan:
+        plans = self._plans
+        plan = plans.get(key)
         if plan is None or plan.registered is not REGISTRY.ops:
-            request = Request(feeds, fetches, (), None if signature is None else self.model.signatures[signature])
-            plan = self._plans[key] = self._compile(request)
-            if len(self._plans) > _MOST_PLANS:
-                del self._plans[next(iter(self._plans))]
+            plan = plans[key] = self._compile(self._request(key))
+            if len(plans) > _MOST_PLANS:
+                del plans[next(iter(plans))]
         return plan
 
-    def _compile(self, request: Request) -> _Plan:
+    def _compile(self, request: Request, fuses: bool = True) -> _Plan:
         (model, environment), registered = self._parts(), REGISTRY.ops
-        program, usage = compile_request(model.graph, request, environment, {**registered, **self.ops}, self.threads)
-        return _Plan(program, usage, registered)
+        try:
+            with BoundedArrays(environment.limits.max_bytes):
+                reduced = reduce_request(model.graph, request, environment, {**registered, **self.ops})
+                return _Plan(
+                    compile_request(reduced, request, environment, self.threads, fuses), reduced.usage, registered
+                )
+        except (MemoryError, RecursionError) as error:
+            raise LimitError(f"the plan needs more memory or nesting than it may have: {error}") from error

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from tailrace.columns import column_names, feeds_of
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import InvalidArgumentError
 from tailrace.formats.definitions import Port, SignatureDef
@@ -53,6 +56,8 @@ class Signature:
     def _by_key(self, x: Any) -> Mapping[str, Any]:
         if x is None or isinstance(x, Mapping):
             return x or {}
+        if not isinstance(x, np.ndarray) and (names := column_names(x)) is not None:
+            return feeds_of(x, names, self.inputs)
         if len(self._input_keys) != 1:
             raise InvalidArgumentError(
                 f"the signature {self.name!r} takes a dict with the keys {list(self._input_keys)}"
@@ -71,8 +76,11 @@ class Signature:
             raise unknown_name(f"the signature {self.name!r}", kind, key, ports)
         return ports[key]
 
-    def __repr__(self) -> str:
+    def describe(self) -> str:
         inputs, outputs = (
             ", ".join(f"{key!r}: {spec}" for key, spec in side.items()) for side in (self.inputs, self.outputs)
         )
-        return f"<tailrace.Signature {self.name!r} ({inputs}) -> ({outputs})>"
+        return f"({inputs}) -> ({outputs})"
+
+    def __repr__(self) -> str:
+        return f"<tailrace.Signature {self.name!r} {self.describe()}>"

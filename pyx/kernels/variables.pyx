@@ -1,10 +1,11 @@
 """Variables and their kernels. A model's variables share an arena, so the runner lets one thread at a time at them."""
 
 cimport cython
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 
 from tailrace._core.arena cimport Arena, arena_clear, arena_init
-from tailrace._core.boundary cimport is_adopted, readopt, view_as_array
+from tailrace._core.boundary cimport COPY, is_adopted, readopt, tensor_from_array, view_as_array
 from tailrace._core.kernel cimport DONE, Call, Kernel, new_scalar, output_slot
 from tailrace._core.resources cimport VARIABLE, Resource, ResourceManager
 from tailrace._core.sequence cimport shape_from_python, tensor_clone
@@ -59,7 +60,21 @@ cdef class Variable(Resource):
 
     @property
     def has_changed(self):
-        return self.value.buffer != self.initial.buffer
+        return self.value.dtype != self.initial.dtype or self.value.data != self.initial.data
+
+    def assign(self, array):
+        cdef Tensor made
+        made.buffer = NULL
+        try:
+            tensor_from_array(&made, array, &self.memory.arena, COPY)
+            point(&self.value, &made)
+        finally:
+            tensor_release(&made)
+
+    def move_on(self, VariableMemory memory not None):
+        """Keep the values where they are for good, and put later ones in other memory."""
+        Py_INCREF(self.memory)
+        self.memory, self.value.buffer, self.initial.buffer = memory, NULL, NULL
 
     def remember(self):
         point(&self.initial, &self.value)

@@ -11,11 +11,11 @@ import sys
 from collections.abc import Sequence
 
 import tailrace
-from tailrace.cli import run
+from tailrace.cli import graph, inspect, profile, run
 from tailrace.errors import TailraceError
 from tailrace.naming import printable
 
-COMMANDS = {"run": run}
+COMMANDS = {"inspect": inspect, "run": run, "profile": profile, "graph": graph}
 _INTERRUPTED = 130
 
 
@@ -36,7 +36,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if "--scale" in words[:-1]:  # argparse would take -1,1 for an option
+        at = words.index("--scale")
+        words[at : at + 2] = [f"--scale={words[at + 1]}"]
+    arguments = _parser().parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

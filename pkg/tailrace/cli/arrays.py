@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from numpy.lib.format import read_array, write_array
+from numpy.lib.npyio import NpzFile
 
 from tailrace.dtypes import STRING, Array
 from tailrace.errors import InvalidArgumentError
@@ -20,6 +21,14 @@ def read_npy(path: str) -> Array:
         raise InvalidArgumentError(
             f"{path} is not a .npy file of numbers or fixed-width strings, as numpy.save writes them ({error})"
         ) from error
+
+
+def read_npz(path: str) -> dict[str, Array]:
+    try:
+        with open(path, "rb") as file, NpzFile(file) as archive:
+            return dict(archive)
+    except Exception as error:
+        raise InvalidArgumentError(f"{path} cannot be read as a .npz file of numbers or strings: {error}") from error
 
 
 def write_npz(path: str, arrays: Mapping[str, Array]) -> None:

@@ -1,11 +1,48 @@
-"""Show a model's names and values in a terminal."""
+"""Text in and out: the files that a user wrote, and a model's values in a terminal."""
 
-from typing import Any
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
 
 import numpy as np
 
 from tailrace.dtypes import Array, TensorSpec
+from tailrace.errors import InvalidArgumentError
 from tailrace.naming import printable
+
+
+@contextmanager
+def open_text(path: str) -> Iterator[TextIO]:
+    """A path of "-" is standard input."""
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise InvalidArgumentError(
+            f"{path} is not text in UTF-8: save it with that encoding ({error.reason})"
+        ) from None
+
+
+def read_text(path: str) -> str:
+    with open_text(path) as file:
+        return file.read()
+
+
+def parse_json(text: str, origin: str, one_line: bool = False) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        place = f"column {error.pos + 1}" if one_line else f"line {error.lineno}, column {error.colno}"
+        advice = "; JSON Lines need a name that ends in .jsonl" * (error.msg == "Extra data" and not one_line)
+        raise InvalidArgumentError(f"{origin} is not valid JSON: {error.msg} at {place}{advice}") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidArgumentError(f"{origin} is not JSON that can be read: {error}") from None
+
+
+def read_json(path: str) -> Any:
+    return parse_json(read_text(path), "standard input" if path == "-" else path)
 
 
 def describe_tensor(name: str, value: Array) -> str:

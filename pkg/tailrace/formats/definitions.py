@@ -86,6 +86,15 @@ class StartupRun(NamedTuple):
     feeds: Mapping[str, Array]
 
 
+class Request(NamedTuple):
+    """What a reader is given."""
+
+    files: ModelFiles
+    name: str  # of the main file
+    tags: frozenset[str]
+    checkpoint: Any  # what `open_checkpoint` takes, or None
+
+
 class ModelDef(NamedTuple):
     origin: str  # names the model in messages
     graph: GraphDef
@@ -93,7 +102,7 @@ class ModelDef(NamedTuple):
     metadata: dict[str, Any]
     weights: Mapping[str, Array | StoredTensor]
     startup: Sequence[StartupRun] = ()
-    files: ModelFiles | None = None  # `files.contents()` is a source from which the same model loads
+    request: Request | None = None  # what it was read from
     checkpoint: "Checkpoint | None" = None  # what the first startup run restores
 
 

@@ -114,6 +114,10 @@ class ModelFiles(ABC):
             raise ModelFormatError(f"{self.describe(name)} has {size} bytes, so not {count} from byte {offset} on")
         file.seek(offset)
 
+    def size_read(self) -> int:
+        """Of the files that have been read so far."""
+        return sum(map(self.size, tuple(self._versions_read)))
+
     def contents(self) -> dict[str, bytes]:
         """Every file read so far: a source from which the same model loads."""
         contents = {name: self.read(name) for name in tuple(self._versions_read)}

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from tailrace.dtypes import Array
-from tailrace.formats.definitions import GraphDef, ModelDef, StartupRun, StoredTensor
+from tailrace.formats.definitions import GraphDef, ModelDef, Request, StartupRun, StoredTensor
 from tailrace.formats.foreign import refuse_unparsed
 from tailrace.formats.nodes import DEFAULT_SIGNATURE, TABLE_INITIALIZERS, LazyMapping, implied_signature, node_name
 from tailrace.formats.proto.graph import convert_graph
 from tailrace.formats.proto.messages import read_message
-from tailrace.formats.sources import Request
 
 
 def read(request: Request) -> ModelDef:
@@ -29,7 +28,6 @@ def read(request: Request) -> ModelDef:
         metadata={"format": "graph-def", "producer": f"GraphDef version {message.versions.producer}"},
         weights=constants_of(message, graph, origin),
         startup=(StartupRun(initializers, {}),) if initializers else (),
-        files=request.files,
     )
 
 

@@ -9,14 +9,13 @@ from google.protobuf.message import DecodeError
 
 from tailrace.dtypes import CODES, Array, TensorSpec, numpy_dtype
 from tailrace.errors import InvalidArgumentError, ModelFormatError
-from tailrace.formats.definitions import ModelDef, Port, SignatureDef, StartupRun
+from tailrace.formats.definitions import ModelDef, Port, Request, SignatureDef, StartupRun
 from tailrace.formats.files import beside
 from tailrace.formats.foreign import refuse_unparsed
 from tailrace.formats.graph_def import constants_of
 from tailrace.formats.nodes import DEFAULT_SIGNATURE, implied_signature, node_name, type_name
 from tailrace.formats.proto.graph import convert_graph, convert_shape
 from tailrace.formats.proto.messages import as_dict, message_class, read_message
-from tailrace.formats.sources import Request
 
 if TYPE_CHECKING:
     from tailrace.formats.checkpoint.reader import Checkpoint
@@ -56,7 +55,6 @@ def read(request: Request) -> ModelDef:
         metadata=metadata,
         weights={} if checkpoint else constants_of(meta.graph_def, graph, origin),
         startup=startup,
-        files=files,
         checkpoint=checkpoint,
     )
 

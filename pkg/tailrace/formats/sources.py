@@ -8,20 +8,11 @@ from importlib import import_module
 from typing import NamedTuple, TypeAlias
 
 from tailrace.errors import InvalidArgumentError, ModelFormatError
-from tailrace.formats.definitions import ModelDef
+from tailrace.formats.definitions import ModelDef, Request
 from tailrace.formats.files import FolderFiles, MemoryFiles, ModelFiles
 from tailrace.formats.foreign import BY_EXTENSION
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | Mapping[str, bytes]"
-
-
-class Request(NamedTuple):
-    """What a reader is given."""
-
-    files: ModelFiles
-    name: str  # of the main file
-    tags: frozenset[str]
-    checkpoint: "str | os.PathLike[str] | Mapping[str, bytes] | None"
 
 
 class Format(NamedTuple):
@@ -53,13 +44,24 @@ def read_model(
     checkpoint: "str | os.PathLike[str] | Mapping[str, bytes] | None" = None,
 ) -> ModelDef:
     """Read a model from a file, a folder, the bytes of a GraphDef, or a mapping of file names to bytes."""
-    files, name = _locate(source)
+    return read_request(Request(*_locate(source), frozenset([tags] if isinstance(tags, str) else tags), checkpoint))
+
+
+def read_request(request: Request) -> ModelDef:
+    files, name, _, checkpoint = request
     _refuse_by_extension(files, name)
     found = _format_of(name) or _FROZEN
     if checkpoint is not None and not found.takes_checkpoint:
         raise InvalidArgumentError(f"{files.describe(name)} is {found.title}, which takes no `checkpoint`")
-    request = Request(files, name, frozenset([tags] if isinstance(tags, str) else tags), checkpoint)
-    return import_module(f"tailrace.formats.{found.reader}").read(request)
+    return import_module(f"tailrace.formats.{found.reader}").read(request)._replace(request=request)
+
+
+def names_model(source: Source) -> bool:
+    """Whether there is a model's main file, going by its name alone."""
+    try:
+        return _format_of(_locate(source)[1]) is not None
+    except ModelFormatError:
+        return False
 
 
 def _locate(source: Source) -> tuple[ModelFiles, str]:

@@ -14,7 +14,7 @@ from tailrace.graph.ir import Block, Value
 from tailrace.graph.lowering import Edge, Lowering, Scope
 from tailrace.graph.missing import refuse_missing, skip_missing
 from tailrace.graph.order import PLACEHOLDERS, schedule
-from tailrace.graph.passes import optimize
+from tailrace.graph.passes import fuse, reduce
 from tailrace.graph.passes.freeze import Usage
 from tailrace.graph.passes.prune import prune
 from tailrace.graph.plan import plan
@@ -30,21 +30,36 @@ class Request(NamedTuple):
     signature: SignatureDef | None = None  # whose keys and specs stand for the tensors' own
 
 
-def compile_request(
-    graph: GraphDef, request: Request, environment: Environment, registered: Mapping[str, OpFunction], threads: int
-) -> tuple[Program, Usage]:
-    inputs, outputs = request.signature or ({}, {})
-    converters = [_converter(graph, name, inputs) for name in request.feeds]
+class Reduced(NamedTuple):
+    """A request's graph before fusion, which may still have missing ops."""
+
+    block: Block
+    converters: list[Converter]
+    usage: Usage
+
+
+def reduce_request(
+    graph: GraphDef, request: Request, environment: Environment, registered: Mapping[str, OpFunction]
+) -> Reduced:
+    converters = [
+        _converter(graph, name, request.signature.inputs if request.signature else {}) for name in request.feeds
+    ]
     block = Block([Value(converter.spec and dtype_name(converter.spec.dtype)) for converter in converters])
     _lower(block, Lowering(graph, environment, registered, HANDLERS, lower_frame), request)
-    usage = optimize(block, environment)
+    usage = reduce(block, environment)
     if request.targets:
         skip_missing(block, environment.state.unready)
         prune(block)
+    return Reduced(block, converters, usage)
+
+
+def compile_request(reduced: Reduced, request: Request, environment: Environment, threads: int, fuses: bool) -> Program:
+    (inputs, outputs), block = request.signature or ({}, {}), reduced.block
     refuse_missing(block, environment.state.unready)
     _refuse_unfed(block, inputs)
-    names = list(outputs) or request.fetches
-    return plan(block, converters, names, environment, threads, environment.limits), usage
+    if fuses:
+        fuse(block, environment)
+    return plan(block, reduced.converters, list(outputs) or request.fetches, environment, threads, environment.limits)
 
 
 def _lower(block: Block, lowering: Lowering, request: Request) -> None:
@@ -55,7 +70,9 @@ def _lower(block: Block, lowering: Lowering, request: Request) -> None:
     fetches = [_parse(graph, name) for name in request.fetches]
     roots = [*request.targets, *(ref.node for ref in fetches if ref not in given)]
     scope = Scope(lowering, block, given)
-    scope.lower(schedule(graph.nodes, roots, given, lowering.environment.limits.max_depth))
+    items = schedule(graph.nodes, roots, given, lowering.environment.limits.max_depth)
+    lowering.count_nodes(items)
+    scope.lower(items)
     scope.control_guards(request.targets)
     block.results = [scope.settle(scope.edge(ref), ref.node) for ref in fetches]
 

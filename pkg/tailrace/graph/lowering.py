@@ -10,7 +10,7 @@ from tailrace.environment import Environment
 from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError, at_node
 from tailrace.formats.definitions import FunctionDef, GraphDef, NodeDef, Ref, StoredTensor
 from tailrace.graph.ir import MISSING, REGISTERED, Block, Node, Value, constant
-from tailrace.graph.order import Frame, Item, schedule
+from tailrace.graph.order import Frame, Item, callees, schedule
 from tailrace.ops.table import OpDef, Output, find_op, list_outputs
 from tailrace.registry import OpFunction
 
@@ -54,7 +54,8 @@ class Lowering:
         self.graph, self.environment, self.registered = graph, environment, registered
         self.handlers, self.lower_frame = handlers, lower_frame
         self.callers: list[str] = []
-        self.depth = self.node_count = 0
+        self.depth = 0
+        self._sizes: dict[str, int] = {}
         self._schedules: dict[str, list[Item]] = {}
 
     def function(self, name: str) -> tuple[FunctionDef, list[Item]]:
@@ -68,6 +69,24 @@ class Lowering:
             roots = [*function.control_results, *(ref.node for ref in function.results if ref not in parameters)]
             self._schedules[name] = schedule(function.nodes, roots, parameters, self.environment.limits.max_depth)
         return function, self._schedules[name]
+
+    def count_nodes(self, items: list[Item]) -> int:
+        """With functions inlined. Counting first refuses a file of calls that multiply, before any is expanded."""
+        limits, functions, count = self.environment.limits, self.graph.functions, 0
+        for node in (node for item in items for node in (item.nodes() if isinstance(item, Frame) else (item,))):
+            count += 1
+            for name in callees(node, functions) if functions and node.op not in self.registered else ():
+                if name not in self._sizes:
+                    if len(self.callers) == limits.max_depth:
+                        raise LimitError(f"calls are nested more than {limits.max_depth} deep")
+                    body = self.function(name)[1]
+                    self.callers.append(name)
+                    self._sizes[name] = self.count_nodes(body)
+                    self.callers.pop()
+                count += self._sizes[name]
+        if count > limits.max_nodes:
+            raise LimitError(f"the graph has more than {limits.max_nodes:,} nodes, with its functions inlined")
+        return count
 
 
 class Scope:
@@ -159,9 +178,6 @@ class Scope:
 
     def _lower_node(self, node: NodeDef) -> Lowered:
         lowering, guards = self.lowering, self.control_guards(node.controls)
-        lowering.node_count += 1
-        if lowering.node_count > lowering.environment.limits.max_nodes:
-            raise LimitError(f"the graph has more than {lowering.environment.limits.max_nodes:,} nodes")
         edges = [self.edge(ref) for ref in node.inputs]
         if lowering.environment.state.variables and any(edge.value.dtype in REFERENCES for edge in edges):
             definition = None if node.op in lowering.registered else find_op(node.op)

@@ -1,6 +1,6 @@
 """Which of a file's nodes some tensors need, in an order in which they can run, with v1 loops grouped into frames."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Mapping
 from typing import TypeAlias, TypeVar
 
 from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError
@@ -10,6 +10,7 @@ ENTER, EXIT, NEXT_ITERATION, SWITCH, MERGE = (
     (name, "Ref" + name) for name in ("Enter", "Exit", "NextIteration", "Switch", "Merge")
 )
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+_FUNCTION_ATTRS = ("f", "cond", "body", "then_branch", "else_branch", "branches")
 
 Item: TypeAlias = "NodeDef | Frame"
 Key = TypeVar("Key", bound=Hashable)
@@ -29,6 +30,14 @@ class Frame:
     def nodes(self) -> Iterator[NodeDef]:
         for item in self.items:
             yield from item.nodes() if isinstance(item, Frame) else (item,)
+
+
+def callees(node: NodeDef, functions: Container[str]) -> list[str]:
+    """The functions that a node calls, loops over or chooses from, or is itself."""
+    is_control = node.op.endswith(("PartitionedCall", "While", "If", "Case"))
+    attrs = [node.attrs.get(name) for name in _FUNCTION_ATTRS] if is_control else [node.op]
+    names = (name for attr in attrs for name in (attr if isinstance(attr, list) else [attr]))
+    return [name for name in names if isinstance(name, str) and name in functions]
 
 
 def _sort(roots: list[Key], needs: Callable[[Key], Iterable[Key]]) -> list[Key]:

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tailrace._core.allocation import BoundedArrays
 from tailrace._core.context import ExecutionContext
 from tailrace._core.kernel import Kernel
 from tailrace.conversion import Converter, as_array
@@ -54,20 +55,21 @@ def bind(step: Step, node: Node, environment: Environment) -> None:
         if definition.kernel is not None:
             step.kernel = definition.kernel(**definition.kernel_arguments(attrs))
         if definition.function is not None:
-            step.function = _BuiltIn(definition.function, definition.function_arguments(attrs), len(node.outputs))
+            arguments, limit = definition.function_arguments(attrs), environment.limits.max_bytes
+            step.function = _BuiltIn(definition.function, arguments, len(node.outputs), limit)
     except Exception as error:
         step.explain(error, [], "")
 
 
 class _BuiltIn:
-    __slots__ = ("arguments", "count", "function")
+    __slots__ = ("arguments", "count", "function", "limit")
     foreign, title = False, "NumPy"
 
-    def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any], count: int) -> None:
-        self.function, self.arguments, self.count = function, arguments, count
+    def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any], count: int, limit: int) -> None:
+        self.function, self.arguments, self.count, self.limit = function, arguments, count, limit
 
     def __call__(self, inputs: list[Array]) -> list[Array]:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), BoundedArrays(self.limit):
             result = self.function(*inputs, **self.arguments)
         results = result if isinstance(result, tuple | list) else (result,)
         if len(results) != self.count:

@@ -6,8 +6,7 @@ import numpy as np
 
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.checks import require_rank
-from tailrace.ops.numeric import scalar_integer
+from tailrace.ops.numeric import require_rank, scalar_integer
 from tailrace.ops.table import op
 from tailrace.ops.text import one_string
 

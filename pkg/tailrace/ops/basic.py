@@ -1,13 +1,16 @@
 """Ops that hold a value or pass one on. All but Print and Assert vanish when the graph is lowered."""
 
 import sys
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tailrace._core.kernels.control import Assert
-from tailrace.dtypes import Array
-from tailrace.errors import InvalidArgumentError
+from tailrace.dtypes import Array, TensorSpec
+from tailrace.environment import Environment
+from tailrace.errors import InvalidArgumentError, LimitError
+from tailrace.formats.definitions import StoredTensor
 from tailrace.ops.table import composite_op, op
 
 if TYPE_CHECKING:
@@ -15,7 +18,10 @@ if TYPE_CHECKING:
 
 
 @composite_op("Const", "HostConst", inputs=0, outputs="dtype")
-def const(build: "Builder", *, value: Any) -> "Value":
+def const(build: "Builder", *, value: Any, environment: Environment) -> "Value":
+    dtype, shape = value.spec if isinstance(value, StoredTensor) else (value.dtype, value.shape)
+    if prod(size or 0 for size in shape or ()) * dtype.itemsize > environment.limits.max_bytes:
+        raise LimitError(f"a constant of {TensorSpec(dtype, shape)} is past the limit on memory")
     return build.constant(value)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.checks import require_float, require_rank
+from tailrace.ops.numeric import require_float, require_rank
 from tailrace.ops.table import op
 
 

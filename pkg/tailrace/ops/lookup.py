@@ -35,8 +35,7 @@ def _define_table(*names: str, static: bool = False, inputs: int = 0) -> None:
             made = kernels.GraphTable(
                 key_dtype, value_dtype, value_shape or (), static=static, reserved=_keys(reserved)
             )
-            state.tables[key] = made
-            state.resources.add_hash_table(name, made)
+            state.add_table(key, name, made)
         found = state.tables[key]
         if (found.key_dtype, found.value_dtype, found.static) != (as_dtype(key_dtype), as_dtype(value_dtype), static):
             raise InvalidArgumentError(f"another node has made the table {name!r} of another kind, or other dtypes")

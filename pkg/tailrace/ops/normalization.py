@@ -5,7 +5,7 @@ import numpy as np
 from tailrace._core.kernels.batch_norm import BatchNorm
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.checks import require_float, require_rank
+from tailrace.ops.numeric import require_float, require_rank
 from tailrace.ops.table import op
 from tailrace.ops.window import is_channels_first
 

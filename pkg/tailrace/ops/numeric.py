@@ -32,6 +32,24 @@ def compute(function: Callable[..., Any], kinds: str, *operands: Array, dtype: A
     return np.asarray(result, dtype=object if first.kind == "O" else None).astype(dtype or first, copy=False)
 
 
+def require_rank(x: Array, rank: int, what: str) -> Array:
+    if x.ndim != rank:
+        raise InvalidArgumentError(f"{what} must have rank {rank}, not {x.ndim}")
+    return x
+
+
+def require_float(x: Array, what: str) -> Array:
+    if kind_of(x) != FLOAT:
+        raise InvalidArgumentError(f"{what} must be floating-point, not {dtype_name(x.dtype)}")
+    return x
+
+
+def require_real(x: Array, what: str) -> Array:
+    if kind_of(x) not in REAL:
+        raise InvalidArgumentError(f"{what} must be real numbers, not {dtype_name(x.dtype)}")
+    return x
+
+
 def scalar_integer(value: Array, what: str) -> int:
     if value.ndim or value.dtype.kind not in INTEGER:
         raise InvalidArgumentError(f"{what} must be an integer scalar")

@@ -10,7 +10,7 @@ from tailrace._core.kernels.pool import Pool
 from tailrace._core.kernels.window import fit
 from tailrace.dtypes import Array, DType, numpy_dtype
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.checks import require_float, require_rank, require_real
+from tailrace.ops.numeric import require_float, require_rank, require_real
 from tailrace.ops.table import op
 from tailrace.ops.window import Window, is_channels_first, output_sizes, taps, window
 

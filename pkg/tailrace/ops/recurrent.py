@@ -7,8 +7,7 @@ import numpy as np
 
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.checks import require_rank
-from tailrace.ops.numeric import FLOAT, scalar_integer, widened
+from tailrace.ops.numeric import FLOAT, require_rank, scalar_integer, widened
 from tailrace.ops.table import composite_op, op
 
 if TYPE_CHECKING:

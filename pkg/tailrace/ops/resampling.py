@@ -8,7 +8,7 @@ import numpy as np
 
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.checks import require_float, require_rank, require_real
+from tailrace.ops.numeric import require_float, require_rank, require_real
 from tailrace.ops.resize import check_alignment
 from tailrace.ops.table import op
 

@@ -11,7 +11,7 @@ from tailrace._core.kernels.tokens import DecodeUtf8
 from tailrace._core.ragged import checked_splits
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.checks import require_rank
+from tailrace.ops.numeric import require_rank
 from tailrace.ops.table import op
 from tailrace.ops.text import each_string, items_of, require_choice, string_array
 

@@ -24,7 +24,9 @@ class Location(NamedTuple):
     shards: tuple[str, ...] = ()  # of V1
 
 
-def locate(source: CheckpointSource) -> Location:
+def locate(source: "CheckpointSource | Location") -> Location:
+    if isinstance(source, Location):
+        return source
     if isinstance(source, Mapping):
         return _in_folder(MemoryFiles(source))
     if not isinstance(source, str | os.PathLike):

@@ -40,7 +40,7 @@ class Checkpoint:
     """What `open_checkpoint` returns. It keeps no file open, and any number of threads may read at once."""
 
     def __init__(self, location: Location) -> None:
-        self.files, prefix, index, shards = location
+        self.location = self.files, prefix, index, shards = location
         self.prefix, self.version = self.files.describe(prefix), 2 if index else 1
         self._storage = Bundle(self.files, prefix, index) if index else SliceTables(self.files, shards)
         self._slices: dict[str, TensorSliceSet] = {}
@@ -48,8 +48,7 @@ class Checkpoint:
             name: TensorSpec(_listed_dtype(dtype), shape) for name, (dtype, shape) in self._storage.variables.items()
         }
 
-    def slices(self, name: str) -> TensorSliceSet:
-        """A variable's stored slices, each tagged with the name of its file."""
+    def _slice_set(self, name: str) -> TensorSliceSet:
         if not isinstance(name, str) or name not in self.variables:
             raise unknown_name(f"the checkpoint {self.prefix}", "variable", name, self.variables)
         if name not in self._slices:
@@ -62,9 +61,14 @@ class Checkpoint:
             self._slices[name] = slices
         return self._slices[name]
 
+    def parts(self, name: str) -> list[tuple[TensorSlice, str]]:
+        """A variable's stored slices, each with the name of its file."""
+        self._slice_set(name)
+        return list(self._storage.parts(name))
+
     def read(self, name: str, slice: "SliceLike | None" = None) -> Array:
         """A variable, or the part of it that TensorFlow's text "0,4:-", a TensorSlice or Python slices name."""
-        slices = self.slices(name)
+        slices = self._slice_set(name)
         wanted = as_slice(... if slice is None or (isinstance(slice, str) and not slice) else slice, slices.shape)
         parts, dtype = slices.query_meta(wanted), numpy_dtype(self._storage.variables[name].dtype)
         if parts is None:

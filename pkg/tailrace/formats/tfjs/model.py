@@ -6,10 +6,9 @@ from typing import Any
 
 from tailrace.dtypes import CODES, TensorSpec, numpy_dtype
 from tailrace.errors import ModelFormatError
-from tailrace.formats.definitions import GraphDef, ModelDef, NodeDef, Port, SignatureDef, StartupRun
+from tailrace.formats.definitions import GraphDef, ModelDef, NodeDef, Port, Request, SignatureDef, StartupRun
 from tailrace.formats.foreign import refuse_unparsed
 from tailrace.formats.nodes import DEFAULT_SIGNATURE, LazyMapping, Malformed, implied_signature, node_name
-from tailrace.formats.sources import Request
 from tailrace.formats.tfjs.initializer import merge_initializer
 from tailrace.formats.tfjs.topology import Converter, Json, library_of, named
 from tailrace.formats.tfjs.values import as_int, as_shape, as_type, expect, field, items, name_of
@@ -84,7 +83,6 @@ def _convert(model: Json, request: Request, origin: str) -> ModelDef:
         },
         weights=converter.weights([*function_nodes, *initializer_nodes, *nodes]),
         startup=(StartupRun(targets, {}),) if targets else (),
-        files=request.files,
     )
 
 

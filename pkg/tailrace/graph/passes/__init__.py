@@ -6,26 +6,32 @@ from tailrace.graph.passes import activations, chains, epilogues, layers, layout
 from tailrace.graph.passes.freeze import Usage, freeze, touches_variables, written_variables
 from tailrace.graph.passes.hoisting import hoist
 from tailrace.graph.passes.prune import prune
-from tailrace.graph.passes.rewriting import Rules, rewrite
+from tailrace.graph.passes.rewriting import rewrite
 
 _FUSIONS = (layout.RULES, activations.RULES | layers.RULES, epilogues.RULES)
 
 
-def optimize(block: Block, environment: Environment) -> Usage:
-    def sweep(rules: Rules) -> None:
-        if rewrite(block, rules, environment) or rules is simplify.RULES:  # those also shed a loop's variables
-            prune(block)
-
+def _simplify(block: Block, environment: Environment) -> None:
+    rewrite(block, simplify.RULES, environment)
     prune(block)
-    sweep(simplify.RULES)
-    usage = Usage()
-    if touches_variables(block):
-        frozen = freeze(block, environment)
-        sweep(simplify.RULES)
-        usage = Usage(frozen, written_variables(block, environment), touches_variables(block))
+
+
+def reduce(block: Block, environment: Environment) -> Usage:
+    """Remove what is unused or known beforehand. The nodes that stay are the file's own."""
+    prune(block)
+    _simplify(block, environment)
+    if not touches_variables(block):
+        return Usage()
+    frozen = freeze(block, environment)
+    _simplify(block, environment)
+    return Usage(frozen, written_variables(block, environment), touches_variables(block))
+
+
+def fuse(block: Block, environment: Environment) -> None:
     for rules in _FUSIONS:
-        sweep(rules)
+        if rewrite(block, rules, environment):
+            prune(block)
     if hoist(block):
-        sweep(simplify.RULES)
-    sweep(chains.RULES)
-    return usage
+        _simplify(block, environment)
+    if rewrite(block, chains.RULES, environment):
+        prune(block)

@@ -1,0 +1,132 @@
+"""Feeds from what --input names: arrays, images, text and values."""
+
+import argparse
+import io
+import json
+import mimetypes
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tailrace.cli.arrays import read_npy, read_npz
+from tailrace.cli.call import Call
+from tailrace.cli.serving import feeds_of_request, from_json
+from tailrace.cli.text import read_json, read_text
+from tailrace.dtypes import Array, TensorSpec
+from tailrace.errors import InvalidArgumentError
+from tailrace.extras import require
+
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_LOOKS_LIKE_FILE = re.compile(r"\S*\.(npy|npz|txt|csv|json|png|jpe?g|gif|bmp|webp|wav)", re.IGNORECASE)
+
+
+def ending(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def _medium(path: str) -> str:
+    return "image" if ending(path) == ".webp" else (mimetypes.guess_type(path)[0] or "").partition("/")[0]
+
+
+def _with_rank(value: Any, spec: TensorSpec) -> Any:
+    """One item becomes a batch of one."""
+    for _ in range(len(spec.shape or ()) - np.array(value, object).ndim):
+        value = [value]
+    return value
+
+
+def _read_image(path: str, spec: TensorSpec, scale: tuple[float, float]) -> Array:
+    images, operations = (require(f"PIL.{name}", "images", "reading an image") for name in ("Image", "ImageOps"))
+    shape = spec.shape or (1, None, None, 3)
+    if len(shape) not in (3, 4):
+        raise InvalidArgumentError(f"{path} is an image, but the input is {spec}")
+    is_planar = shape[-1] not in _MODES and shape[-3] in _MODES and (len(shape) == 4 or shape[0] != 1)
+    is_grey = len(shape) == 3 and not is_planar and shape[-1] not in (*_MODES, None)
+    *sizes, channels = (*shape[-2:], shape[-3]) if is_planar else (*shape[-2:], 1) if is_grey else shape[-3:]
+    try:
+        image = operations.exif_transpose(images.open(path))
+        image = images.fromarray(np.uint8(np.asarray(image) >> 8)) if image.mode.startswith("I") else image
+        image = image.convert(_MODES.get(channels or 3, "RGB"))
+    except Exception as error:
+        raise InvalidArgumentError(f"{path} cannot be read as an image: {error}") from error
+    image = image.resize((sizes[1] or image.width, sizes[0] or image.height), images.Resampling.BILINEAR)
+    pixels = np.atleast_3d(np.asarray(image)) * ((scale[1] - scale[0]) / 255) + scale[0]
+    pixels = np.moveaxis(pixels, 2, 0) if is_planar or is_grey else pixels
+    return pixels[None] if len(shape) == 4 else pixels
+
+
+def _read_strings(path: str, spec: TensorSpec, by_line: bool) -> Any:
+    if _medium(path) in ("image", "audio", "video") or ending(path) in (".bin", ".pb"):
+        return _with_rank(Path(path).read_bytes(), spec)
+    if not by_line:
+        return _with_rank(read_text(path), spec)
+    lines = np.array(read_text(path).removesuffix("\n").split("\n"), object)
+    return lines.reshape(-1, *[1] * (len(spec.shape or [0]) - 1))
+
+
+def _read_numbers(path: str, spec: TensorSpec) -> Any:
+    text = read_text(path)
+    try:
+        if not text.strip():
+            raise ValueError("it is empty")
+        numbers = np.loadtxt(io.StringIO(text), spec.dtype, delimiter="," if "," in text else None, ndmin=2)
+    except ValueError as error:
+        raise InvalidArgumentError(f"{path} is not rows of numbers for {spec}: {error}") from error
+    return _with_rank((numbers.squeeze() if len(spec.shape or [0, 0]) < 2 else numbers).tolist(), spec)
+
+
+def _read_source(source: str, spec: TensorSpec, arguments: argparse.Namespace) -> Any:
+    if not os.path.isfile(source):
+        if _LOOKS_LIKE_FILE.fullmatch(source) or source.startswith("/dev/"):
+            raise InvalidArgumentError(f"cannot read {source}: there is no such file")
+        try:
+            is_text = spec.dtype.hasobject and not source.startswith("[")
+            return _with_rank(source if is_text else from_json(json.loads(source)), spec)
+        except ValueError:
+            if spec.dtype.hasobject:
+                return _with_rank(source, spec)
+            raise InvalidArgumentError(
+                f"{source!r} is neither a file nor a value in JSON, such as 2 or [1, 2]"
+            ) from None
+    if ending(source) == ".npy":
+        return read_npy(source)
+    if spec.dtype.hasobject:
+        return _read_strings(source, spec, arguments.lines)
+    if ending(source) == ".json":
+        return _with_rank(from_json(read_json(source)), spec)
+    return _read_image(source, spec, arguments.scale) if _medium(source) == "image" else _read_numbers(source, spec)
+
+
+def _split(item: str) -> tuple[str | None, str]:
+    name, separator, source = item.partition("=")
+    return (name, source) if separator and not os.path.isfile(item) else (None, item)
+
+
+def request_source(arguments: argparse.Namespace) -> str | None:
+    """The JSON request or JSON Lines among the inputs, which must then be the only one."""
+    unnamed = (source for name, source in map(_split, arguments.input) if name is None)
+    found = [source for source in unnamed if source == "-" or ending(source) in (".json", ".jsonl", ".ndjson")]
+    if found and len(arguments.input) > 1:
+        raise InvalidArgumentError(f"{found[0]} holds all the inputs, so there can be no other --input")
+    return found[0] if found else None
+
+
+def read_feeds(call: Call, arguments: argparse.Namespace) -> dict[str, Any]:
+    if source := request_source(arguments):
+        return feeds_of_request(call, read_json(source), source)[0]
+    feeds: dict[str, Any] = {}
+    for name, source in map(_split, arguments.input):
+        if name is None and ending(source) == ".npz":
+            given: dict[str, Any] = read_npz(source)
+        elif name is None and len(call.inputs) != 1:
+            raise InvalidArgumentError(f"say which of {[*call.inputs]} gets {source!r}, as in --input NAME={source}")
+        else:
+            name = next(iter(call.inputs)) if name is None else name
+            given = {name: _read_source(source, call.spec(name), arguments)}
+        if twice := given.keys() & feeds.keys():
+            raise InvalidArgumentError(f"the input {min(twice)!r} is given twice")
+        feeds |= given
+    return feeds

@@ -1,0 +1,96 @@
+"""Say what a model takes, gives and needs, or what a checkpoint holds."""
+
+import argparse
+import json
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import tailrace
+from tailrace.cli.facts import checkpoint_facts, model_facts
+from tailrace.cli.options import add_model_options, load_model
+from tailrace.errors import ModelFormatError
+from tailrace.naming import printable
+
+EXAMPLES = """examples:
+  tailrace inspect examples/digits/model
+  tailrace inspect exported --json
+  tailrace inspect runs/model.ckpt-77
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_options(parser)
+    parser.add_argument("--json", action="store_true", help="print the same as JSON")
+
+
+def _facts(arguments: argparse.Namespace) -> dict[str, Any]:
+    options = {"model": arguments.model, "checkpoint": arguments.checkpoint}
+    options["tags"] = arguments.tags.split(",") if arguments.tags != "serve" else None
+    try:
+        model = load_model(arguments)
+    except ModelFormatError as error:
+        if not _names_checkpoint(arguments.model):
+            raise error from None
+        return checkpoint_facts(tailrace.open_checkpoint(arguments.model))
+    with model:
+        return model_facts(model, {name: value for name, value in options.items() if value})
+
+
+def _names_checkpoint(path: str) -> bool:
+    """And no model, whose own error would say more."""
+    from tailrace.formats.checkpoint.locate import locate
+    from tailrace.formats.sources import names_model
+
+    try:
+        return not names_model(path) and bool(locate(path))
+    except ModelFormatError:
+        return False
+
+
+def main(arguments: argparse.Namespace) -> None:
+    facts = _facts(arguments)
+    if arguments.json:
+        print(json.dumps(facts, indent=2))
+    else:
+        print("\n".join(map(printable, _checkpoint_lines(facts) if "variables" in facts else _model_lines(facts))))
+
+
+def _spec(spec: dict[str, Any]) -> str:
+    sizes = "..." if spec["shape"] is None else ", ".join("?" if size is None else str(size) for size in spec["shape"])
+    return f"{spec['dtype']}[{sizes}]"
+
+
+def _checkpoint_lines(facts: dict[str, Any]) -> Iterator[str]:
+    yield f"{facts['format']}, {len(facts['variables']):,} variables"
+    for name, variable in facts["variables"].items():
+        yield f"  {name}  {_spec(variable)}"
+        if len(variable["partitions"]) > 1:
+            yield from (f"    {part['slice']}  in {part['file']}" for part in variable["partitions"])
+
+
+def _code(title: str, code: str) -> Iterator[str]:
+    yield from ("", title, "")
+    yield from code.split("\n")
+
+
+def _model_lines(facts: dict[str, Any]) -> Iterator[str]:
+    yield f"format:   {facts['format']}" + (f" ({facts['producer']})" if facts.get("producer") else "")
+    yield "size:     {:,} bytes, {elements:,} weights in {tensors:,} tensors".format(facts["bytes"], **facts["weights"])
+    for name, signature in facts["signatures"].items():
+        yield from ("", f"signature {name}")
+        width = max(map(len, [*signature["inputs"], *signature["outputs"], ""]))
+        for side, ports in signature.items():
+            yield from (f"  {side[:-1]:6}  {key:{width}}  {_spec(spec)}" for key, spec in ports.items())
+    yield from ("", "ops")
+    counts = ", ".join(f"{op}\N{NO-BREAK SPACE}{count}" for op, count in facts["ops"].items())
+    yield from (f"  {line}".replace("\N{NO-BREAK SPACE}", " ") for line in textwrap.wrap(counts, 100))
+    yield from ("", "tables") if facts["tables"] else ()
+    for name, table in facts["tables"].items():
+        yield f"  {name}  {table['size']:,} of {table['keys']} to {table['values']}"
+    for op, about in facts["missing_ops"].items():
+        source = f", from {about['from']}" if about["from"] else ""
+        title = f"missing op {op} (node {about['node']}{source}). Define it, and pass the file as --plugin:"
+        yield from _code(title, f"import tailrace\n\n{about['skeleton']}")
+    yield from () if facts["missing_ops"] else ("", "All of these ops are built in or registered.")
+    yield from _code("To run it from Python:", facts["snippet"]) if facts["snippet"] else ()

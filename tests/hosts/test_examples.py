@@ -1,0 +1,84 @@
+import json
+import os
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tailrace
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+IMAGES, LABELS = (EXAMPLES / "digits" / name for name in ("images.npy", "labels.npy"))
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_ENABLE_SHARED"), reason="this Python has no shared library")
+def test_the_c_program(tmp_path):
+    config = sysconfig.get_config_vars()
+    flags = [f"-I{config['INCLUDEPY']}", f"-L{config['LIBDIR']}", f"-Wl,-rpath,{config['LIBDIR']}"]
+    source, host = EXAMPLES / "c_host", tmp_path / "host"
+    run(*shlex.split(config["CC"]), source / "host.c", *flags, f"-lpython{config['LDVERSION']}", "-o", host)
+    path = os.pathsep.join([str(Path(tailrace.__file__).parents[1]), *sys.path])
+    printed = run(host, source / "model.pbtxt", env={**os.environ, "PYTHONPATH": path, "PYTHONHOME": sys.base_prefix})
+    assert printed == "Cube reads the host's own array\n2\n10\n30\n68\n"
+
+
+def test_the_cython_extension(tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLES / "cython_host", tmp_path, dirs_exist_ok=True)
+    run(sys.executable, "setup.py", "build_ext", "--inplace", cwd=tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    import bags
+
+    table, matrix = tailrace.HashTable("int64", "int64"), tailrace.TensorSliceSet([2, 3])
+    table.insert([7], [1])
+    assert bags.find(table, np.array([7, 8]), -1).tolist() == [1, -1]
+    picked = bags.pick(np.array([0, 1, 3]), np.array([4, 5, 6]), np.array([1, 0]))
+    assert [part.tolist() for part in picked] == [[0, 2, 3], [5, 6, 4]]
+    with pytest.raises(tailrace.InvalidArgumentError):
+        bags.pick(np.array([0, 1, 3]), np.array([4, 5, 6]), np.array([2]))
+    matrix.register("1,1:0,1", "left", np.float32([1]))
+    matrix.register("1,1:1,2", "right", np.float32([2, 3]))
+    assert (bags.row(matrix, 0), bags.row(matrix, 1).tolist()) == (None, [1, 2, 3])
+
+
+def test_the_web_service():
+    make_server = runpy.run_path(EXAMPLES / "web_service" / "service.py")["make_server"]
+
+    def post(body):
+        connection = HTTPConnection(*server.server_address, timeout=30)
+        connection.request("POST", "/", json.dumps(body))
+        with connection.getresponse() as response:
+            return response.status, json.load(response)
+
+    with make_server(EXAMPLES / "digits" / "model", 0) as server, ThreadPoolExecutor(4) as clients:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            answers = list(clients.map(post, [{"image": [image]} for image in np.load(IMAGES).tolist()] * 3))
+            status, refusal = post({"image": [1]})
+        finally:
+            server.shutdown()
+    assert [answer["digit"][0] for _, answer in answers] == np.load(LABELS).tolist() * 3
+    assert status == 400 and "float32[?, 8, 8]" in refusal["error"]
+
+
+def test_the_frozen_app(tmp_path):
+    options = ["--add-data", f"{EXAMPLES / 'digits' / 'model'}{os.pathsep}model", "--log-level", "WARN"]
+    # The test environment has every extra, which the app does not need.
+    options += [f"--exclude-module={name}" for name in ("dask", "pandas", "pyarrow", "setuptools", "Cython", "tkinter")]
+    run(sys.executable, "-m", "PyInstaller", *options, EXAMPLES / "frozen_app" / "app.py", cwd=tmp_path)
+    bare = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    assert run(tmp_path / "dist" / "app" / "app", IMAGES, env=bare).split() == [*map(str, np.load(LABELS))]
