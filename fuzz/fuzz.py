@@ -12,6 +12,7 @@ import random
 import sys
 import time
 import traceback
+import warnings
 from pathlib import Path
 
 import files
@@ -24,6 +25,7 @@ PATIENCE = 60  # seconds for one trial
 
 
 def work(trial, seeds, progress, end):
+    warnings.simplefilter("error")  # as some hosts have it
     while time.monotonic() < end:
         progress[0] += 1
         try:

@@ -79,7 +79,7 @@ def changed_attr(chance, value):
         return not value
     if isinstance(value, int | float):
         return type(value)(chance.choice(NUMBERS))
-    if isinstance(value, list | tuple):
+    if type(value) in (list, tuple):
         items, at = list(value), chance.randint(0, len(value))
         items[at : at + 1] = chance.choice([[], items[at : at + 1] * 2, *[[changed_attr(chance, (*items, 1)[at])]] * 4])
         return type(value)(items)

@@ -139,5 +139,6 @@ def numbered_names(message):
 def test_the_descriptor_set_has_the_fields_of_the_proto_file():
     compiled = Path(DESCRIPTOR_SET)
     described = descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file[-1]
-    declared = re.findall(r"(\w+) = (\d+);", compiled.with_suffix(".proto").read_text())
+    source = Path(__file__).parents[1] / "pkg/tailrace/formats/proto/tensorflow.proto"
+    declared = re.findall(r"(\w+) = (\d+);", source.read_text())
     assert sorted(numbered_names(described)) == sorted(declared), "run scripts/compile_proto.py"

@@ -1,12 +1,13 @@
 """How tailrace behaves inside a host: its threads, its forks, its signals and its memory."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -188,29 +189,31 @@ def growth_in_megabytes(action, warm_up, count):
     return resident() - before
 
 
-@on_linux
-@measures_memory
-def test_memory_is_flat_over_many_calls(tmp_path):
-    model = tailrace.load(write_saved_model(tmp_path))
-
+def many_calls(folder):
     def call(turn):
         with suppress(tailrace.InvalidArgumentError):  # one in five has a word that is not known
             model.predict(["cat"] * (turn % 97) + ["x" * (turn % 1000)] * (turn % 5 == 0))
 
-    assert growth_in_megabytes(call, 5000, 100_000) < 1
+    model = tailrace.load(folder)
+    return growth_in_megabytes(call, 5000, 100_000)
 
 
-@on_linux
-@measures_memory
-def test_memory_is_flat_over_many_loads(tmp_path):
-    folder = write_saved_model(tmp_path)
-
+def many_loads(folder):
     def load(_):
         with tailrace.load(folder) as model, convolution() as other:
             model.predict(["cat"])
             other.execute({"x": np.ones((1, 30, 30, 16), np.float32)}, "y")
 
-    assert growth_in_megabytes(load, 100, 300) < 3
+    return growth_in_megabytes(load, 100, 300)
+
+
+@on_linux
+@measures_memory
+@pytest.mark.parametrize(("work", "slack"), [(many_calls, 1), (many_loads, 3)])
+def test_memory_is_flat(tmp_path, work, slack):
+    """In a new process, whose size does not depend on what other tests left behind."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        assert process.submit(work, write_saved_model(tmp_path)).result() < slack
 
 
 @on_linux

@@ -1,5 +1,7 @@
 """Feeds, results and the life of a model."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -203,3 +205,12 @@ def test_only_needed_ops_must_exist_and_all_missing_ones_are_listed():
         model.execute({"x": 1}, output)
     assert all(op in str(caught.value) for op in ("First", "Second", "Third"))
     assert "Unneeded" not in str(caught.value)
+
+
+def test_repr_and_misspelt_names():
+    model = tailrace.load(Path(__file__).parents[1] / "examples" / "digits" / "model")
+    assert "(tfjs-graph-model): ('image': float32[?, 8, 8]) -> ('digit': int32[?], " in repr(model)
+    with pytest.raises(tailrace.InvalidArgumentError, match=r"'imgae'.*'image'"):
+        model.predict({"imgae": 0})
+    model.close()
+    assert repr(model).endswith("closed>")

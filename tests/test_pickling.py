@@ -64,4 +64,4 @@ def test_every_stored_version_opens(version):
 
 def test_a_later_version_says_what_to_do():
     with pytest.raises(tailrace.ModelFormatError, match="upgrade"):
-        pickling.restore(pickling.VERSION + 1, {})
+        pickling.from_form({"version": pickling.VERSION + 1})

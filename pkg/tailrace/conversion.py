@@ -42,9 +42,8 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
         if dtype is not None:
             raise TypeError("strings are not numbers")
         return np.asarray(value, dtype=object)
-    if (
-        dtype is None or array.dtype == dtype or (dtype.names and array.dtype.kind == "O")
-    ):  # a list, or an array's handle
+    is_handle = dtype is not None and dtype.names and array.dtype.kind == "O"  # of a list or a tensor array
+    if dtype is None or array.dtype == dtype or is_handle:
         return array
     if array.dtype.kind == "O":
         array = np.asarray(array.tolist())

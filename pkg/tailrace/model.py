@@ -141,10 +141,17 @@ class Model:
         """Free the model's memory. Later calls raise a TailraceError."""
         self._runner.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from tailrace.pickling import capture
+    def __getstate__(self) -> dict[str, Any]:
+        from tailrace.pickling import to_form
 
-        return capture(self._runner.model, self._options, self._runner.snapshot())
+        return to_form(self._runner.model, self._options, self._runner.snapshot())
+
+    def __setstate__(self, form: dict[str, Any]) -> None:
+        from tailrace.pickling import from_form
+
+        definition, options, state = from_form(form)
+        Model.__init__(self, definition, **options)
+        self._runner.restore(state)
 
     def __repr__(self) -> str:
         signature = self.signatures.get(self.signature_name)

@@ -1,6 +1,6 @@
-"""A model's pickled form: plain values and arrays, under a version. Stored pickles name `restore`, so it stays here."""
+"""A model's pickled form: plain values and arrays, under a version."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tailrace.errors import ModelFormatError, TailraceError
 from tailrace.formats.definitions import ModelDef, Request
@@ -8,30 +8,31 @@ from tailrace.formats.files import MemoryFiles
 from tailrace.formats.sources import read_request
 from tailrace.limits import Limits
 
-if TYPE_CHECKING:
-    from tailrace.model import Model
-
 VERSION = 1
+Plain = dict[str, Any]
 
 
-def capture(definition: ModelDef, options: dict[str, Any], state: dict[str, Any]) -> tuple[Any, ...]:
-    """What `__reduce__` returns."""
+def to_form(definition: ModelDef, options: Plain, state: Plain) -> Plain:
     request, checkpoint = definition.request, definition.checkpoint
     if request is None:
         raise TailraceError("only a model that was loaded from files or bytes can be pickled")
-    form: dict[str, Any] = {"files": request.files.contents(), "name": request.name, "tags": sorted(request.tags)}
-    form["checkpoint"] = None
-    if request.checkpoint is not None and checkpoint is not None:
-        form["checkpoint"] = (checkpoint.files.contents(), *checkpoint.location[1:])
-    return restore, (VERSION, {**form, "options": {**options, "limits": options["limits"]._asdict()}, "state": state})
+    is_named = request.checkpoint is not None
+    return {
+        "version": VERSION,
+        "files": request.files.contents(),
+        "name": request.name,
+        "tags": sorted(request.tags),
+        "checkpoint": (checkpoint.files.contents(), *checkpoint.location[1:]) if checkpoint and is_named else None,
+        "options": {**options, "limits": options["limits"]._asdict()},
+        "state": state,
+    }
 
 
-def restore(version: int, form: dict[str, Any]) -> "Model":
-    from tailrace.model import Model
-
-    if version != VERSION:
+def from_form(form: Plain) -> tuple[ModelDef, Plain, Plain]:
+    """What `to_form` was given."""
+    if form["version"] != VERSION:
         raise ModelFormatError(
-            f"the pickled model has version {version}, and this tailrace reads {VERSION}: upgrade it"
+            f"the pickle has version {form['version']}, and this tailrace reads {VERSION}: upgrade it"
         )
     location = None
     if form["checkpoint"] is not None:
@@ -39,6 +40,4 @@ def restore(version: int, form: dict[str, Any]) -> "Model":
 
         location = Location(MemoryFiles(form["checkpoint"][0]), *form["checkpoint"][1:])
     definition = read_request(Request(MemoryFiles(form["files"]), form["name"], frozenset(form["tags"]), location))
-    model = Model(definition, **{**form["options"], "limits": Limits(**form["options"]["limits"])})
-    model._runner.restore(form["state"])
-    return model
+    return definition, {**form["options"], "limits": Limits(**form["options"]["limits"])}, form["state"]

@@ -63,7 +63,7 @@ class Profile(NamedTuple):
 
     def table(self, top: int | None = 20) -> str:
         def share(seconds: float) -> str:
-            return f"{seconds * 1e3:9.3f} {seconds / max(self.seconds, 1e-12):6.1%}"
+            return f"{seconds * 1e3:9.{3 if self.seconds > 1e-3 else 4}f} {seconds / max(self.seconds, 1e-12):6.1%}"
 
         lines = [f"{self.seconds * 1e3:.3f} ms in {len(self.steps)} steps", "", "       ms  share  op"]
         lines += [f"{share(seconds)}  {op}" for op, seconds in self.by_op().items()][:top]

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from tailrace._core.allocation import BoundedArrays
 from tailrace._core.executor import Program, Workspace
 from tailrace._core.recorder import Recorder
@@ -149,7 +151,7 @@ class Runner:
     def _compile(self, request: Request, fuses: bool = True) -> _Plan:
         (model, environment), registered = self._parts(), REGISTRY.ops
         try:
-            with BoundedArrays(environment.limits.max_bytes):
+            with np.errstate(all="ignore"), BoundedArrays(environment.limits.max_bytes):
                 reduced = reduce_request(model.graph, request, environment, {**registered, **self.ops})
                 return _Plan(
                     compile_request(reduced, request, environment, self.threads, fuses), reduced.usage, registered

@@ -12,12 +12,8 @@ from tailrace.runner import Key
 
 class Call:
     def __init__(self, model: Model, wanted: Sequence[str] = (), signature: str | None = None) -> None:
-        self.model, self.runner, self.wanted, self.name = (
-            model,
-            model._runner,
-            wanted,
-            signature or model.signature_name,
-        )
+        self.model, self.runner, self.wanted = model, model._runner, wanted
+        self.name = signature or model.signature_name
         if self.name not in model.signatures and (signature or not wanted):
             raise unknown_name(self.runner.model.origin, "signature", self.name, model.signatures)
         self.ports = self.runner.model.signatures.get(self.name, SignatureDef({}, {}))

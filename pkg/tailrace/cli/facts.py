@@ -58,7 +58,7 @@ def _missing_ops(call: Call) -> dict[str, dict[str, Any]]:
 def _snippet(call: Call, options: dict[str, Any]) -> str:
     samples = next(guesses(call.inputs))
     with suppress(TailraceError):  # the first guess still shows the form of a call
-        samples = find_samples(call, {})
+        samples = find_samples(call, {}, small=True)
     arguments = [repr(options["model"]), *(f"{name}={value!r}" for name, value in options.items() if name != "model")]
     return "\n".join(
         [

@@ -14,6 +14,7 @@ from tailrace.cli.inputs import read_feeds
 from tailrace.cli.options import add_input_options, add_model_options, load_model
 from tailrace.cli.outline import outline
 from tailrace.cli.samples import arrays_of, find_samples
+from tailrace.dtypes import TensorSpec
 from tailrace.errors import TailraceError
 from tailrace.naming import printable
 from tailrace.profiling import profile
@@ -35,15 +36,16 @@ def _draw(call: Call, feeds: dict[str, Any], timed: bool) -> list[dict[str, Any]
     try:
         feeds = feeds | arrays_of(find_samples(call, feeds))
         key, values = call.key(feeds), feeds.values()
+        outputs = {name: str(TensorSpec(result.dtype, result.shape)) for name, result in call(feeds).items()}
         shapes = profile(lambda recorder: call.runner.run_unfused(key, values, recorder), 1).steps
         times = profile(lambda recorder: call.runner.run(key, values, None, recorder), 5).steps if timed else ()
     except TailraceError as error:
         if timed or feeds:
             raise
         print(printable(f"tailrace: the page has no shapes, since a call fails: {error}"), file=sys.stderr)
-        feeds, shapes, times = dict.fromkeys(call.inputs), (), ()
+        feeds, outputs, shapes, times = dict.fromkeys(call.inputs), dict.fromkeys(call.outputs, ""), (), ()
     inputs = {name: str(call.spec(name)) for name in feeds}
-    return outline(call.runner.lower(call.key(feeds)), inputs, call.outputs, shapes, times)
+    return outline(call.runner.lower(call.key(feeds)), inputs, outputs, shapes, times)
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -60,7 +62,7 @@ def main(arguments: argparse.Namespace) -> None:
     text = Template((page / "page.html").read_text("utf-8")).substitute(
         parts,
         data=data,
-        title=html.escape(printable(arguments.model)),
+        title=html.escape(printable("/".join(Path(arguments.model).absolute().parts[1:][-2:]))),
         licence=(page / "dagre.LICENSE").read_text("utf-8"),
     )
     Path(arguments.destination).write_text(text, "utf-8")

@@ -44,7 +44,7 @@ class _Outline:
     def add_block(self, block: Block, outer: list[str], shared: list[str]) -> None:
         """Inside a loop or a branch, a name loses the scopes that it shares with that one's."""
         for node in block.nodes:
-            *scopes, last = node.name.split("/")
+            *scopes, last = node.name.rstrip("/").split("/")
             path = outer + scopes[sum(1 for _ in takewhile(bool, map(eq, scopes, shared))) :]
             if not node.blocks:
                 self.add_node(node, path, node.inputs + node.guards)
@@ -66,7 +66,7 @@ def _plain(attrs: Mapping[str, Any]) -> dict[str, str]:
 def outline(
     block: Block,
     inputs: Mapping[str, str],
-    outputs: Sequence[str],
+    outputs: Mapping[str, str],
     shapes: Sequence[StepProfile],
     times: Sequence[StepProfile],
 ) -> list[dict[str, Any]]:
@@ -74,6 +74,6 @@ def outline(
     for (name, spec), value in zip(inputs.items(), block.parameters):
         drawn.add(name, "input", [], [], [value], kind="port", shapes=spec)
     drawn.add_block(block, [], [])
-    for name, value in zip(outputs, block.results):
-        drawn.add(name, "output", [], [value], [], kind="port")
+    for (name, spec), value in zip(outputs.items(), block.results):
+        drawn.add(name, "output", [], [value], [], kind="port", shapes=spec)
     return drawn.nodes

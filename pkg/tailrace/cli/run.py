@@ -48,13 +48,7 @@ def main(arguments: argparse.Namespace) -> None:
     def finish(results: Results) -> Results:
         return top_classes(results, labels, arguments.top or 5) if classifies else results
 
-    if (
-        destination
-        and source
-        and os.path.exists(destination)
-        and source != "-"
-        and os.path.samefile(source, destination)
-    ):
+    if source not in (None, "-") and os.path.exists(destination or "") and os.path.samefile(source, destination):
         raise InvalidArgumentError(f"-o would overwrite the input {source}")
     with load_model(arguments) as model:
         if source is not None and ending(source) in _JSON_ENDINGS[1:]:

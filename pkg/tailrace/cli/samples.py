@@ -1,16 +1,21 @@
 """Made-up inputs, for a model whose owner has none at hand."""
 
+import threading
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tailrace.cli.call import Call
 from tailrace.dtypes import Array, DType, TensorSpec, dtype_name
-from tailrace.errors import InvalidArgumentError, LimitError, TailraceError
+from tailrace.errors import CancelledError, InvalidArgumentError, LimitError, TailraceError
 
 _TEXT = "the quick brown fox jumps over the lazy dog"
+_SIDES = [(224, 224), (224, 1), (32, 32), (1, 1)]  # of an image, and of other tensors
+_MOST_MIXTURES = 1000
+_SECONDS_FOR_ONE, _SECONDS_FOR_ALL = 10, 30
 
 
 class Sample(NamedTuple):
@@ -32,43 +37,66 @@ class Sample(NamedTuple):
 def _sample(spec: TensorSpec, side: int, rank: int, plain: bool) -> Sample:
     """Unknown sizes are a batch of 1, `side`, and an image's 3 channels. Plain values are zeros and empty strings."""
     known = (None,) * rank if spec.shape is None else spec.shape
-    guesses = [1 if axis == 0 else min(side, 3) if axis == 3 == len(known) - 1 else side for axis in range(len(known))]
+    has_batch = len(known) != 3 or known[-1] != 3  # or else it is one image
+    guesses = [
+        1 if axis == 0 and has_batch else min(side, 3) if axis == 3 == len(known) - 1 else side
+        for axis in range(len(known))
+    ]
     shape = tuple(guess if size is None else size for size, guess in zip(known, guesses))
     if spec.dtype.hasobject:
         return Sample(spec.dtype, shape, "" if plain else _TEXT)
-    return Sample(
-        spec.dtype, shape, 0 if plain or spec.dtype.kind == "b" else None if shape and spec.dtype.kind == "f" else 1
-    )
+    if plain or spec.dtype.kind == "b":
+        return Sample(spec.dtype, shape, 0)
+    return Sample(spec.dtype, shape, 1 if spec.dtype.kind != "f" else None if shape else 0.5)
 
 
-def guesses(inputs: Mapping[str, TensorSpec]) -> Iterator[dict[str, Sample]]:
+def _ranks(inputs: Mapping[str, TensorSpec]) -> Iterator[dict[str, int]]:
+    """For inputs of unknown rank: the same for all, and then mixtures. A flag is taken to be a scalar."""
+    names = [name for name, spec in inputs.items() if spec.shape is None and spec.dtype.kind != "b"]
+    alike = ([rank] * len(names) for rank in (0, 1, 2, 4, 3))
+    mixed = (ranks for most in (1, 2, 3, 4) for ranks in product(range(most + 1), repeat=len(names)) if most in ranks)
+    return (dict(zip(names, ranks)) for ranks in chain(alike, islice(mixed, _MOST_MIXTURES)))
+
+
+def guesses(inputs: Mapping[str, TensorSpec], small: bool = False) -> Iterator[dict[str, Sample]]:
     """The likeliest first. Where an image comes with other tensors of unknown size, those may be empty state."""
-    seen = []
-    for plain in (False, True):
-        for rank in (0, 1, 2, 4, 3):
-            for side, later_side in ((224, 224), (224, 1), (32, 32), (1, 1)):
-                is_image = {name: (spec.shape or [0])[-1] in (1, 3) for name, spec in inputs.items()}
-                guess = {
-                    name: _sample(spec, side if is_image[name] else later_side, rank, plain)
-                    for name, spec in inputs.items()
-                }
-                if guess not in seen:
-                    seen.append(guess)
-                    yield guess
+    seen, is_image = set(), {name: (spec.shape or [0])[-1] in (1, 3) for name, spec in inputs.items()}
+    for ranks, plain, (side, other_side) in product(_ranks(inputs), (False, True), [(32, 32)] * small + _SIDES):
+        guess = {
+            name: _sample(spec, side if is_image[name] else other_side, ranks.get(name, 0), plain)
+            for name, spec in inputs.items()
+        }
+        if tuple(guess.values()) not in seen:
+            seen.add(tuple(guess.values()))
+            yield guess
 
 
-def find_samples(call: Call, given: Mapping[str, Any]) -> dict[str, Sample]:
+def _try(call: Call, feeds: Mapping[str, Any]) -> None:
+    """Made-up values may keep a loop from ever ending."""
+    watchdog = threading.Timer(_SECONDS_FOR_ONE, call.model.cancel)
+    watchdog.start()
+    try:
+        call(feeds)
+    finally:
+        watchdog.cancel()
+
+
+def find_samples(call: Call, given: Mapping[str, Any], small: bool = False) -> dict[str, Sample]:
     """Values for the inputs that are not given, on which the model runs."""
     missing, first_error = {name: spec for name, spec in call.inputs.items() if name not in given}, None
     if not missing:
         return {}
-    for samples in guesses(missing):
-        with suppress(MemoryError):
-            try:
-                call({**given, **arrays_of(samples)})
-                return samples
-            except (InvalidArgumentError, LimitError) as error:
-                first_error = first_error or error
+    end = time.monotonic() + _SECONDS_FOR_ALL
+    for samples in guesses(missing, small):
+        try:
+            _try(call, {**given, **arrays_of(samples)})
+            return samples
+        except CancelledError:
+            first_error = first_error or f"a call took over {_SECONDS_FOR_ONE} seconds"
+        except (InvalidArgumentError, LimitError, MemoryError) as error:
+            first_error = first_error or str(error)
+        if time.monotonic() > end:
+            break
     raise TailraceError(f"the model does not run on made-up inputs, so give real ones with --input ({first_error})")
 
 

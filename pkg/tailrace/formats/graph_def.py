@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tailrace.dtypes import Array
 from tailrace.formats.definitions import GraphDef, ModelDef, Request, StartupRun, StoredTensor
 from tailrace.formats.foreign import refuse_unparsed
-from tailrace.formats.nodes import DEFAULT_SIGNATURE, TABLE_INITIALIZERS, LazyMapping, implied_signature, node_name
+from tailrace.formats.implied import implied_signature
+from tailrace.formats.nodes import DEFAULT_SIGNATURE, TABLE_INITIALIZERS, LazyMapping
 from tailrace.formats.proto.graph import convert_graph
 from tailrace.formats.proto.messages import read_message
 
@@ -19,7 +22,7 @@ def read(request: Request) -> ModelDef:
         problem = "a node lacks its name or its op" if ops else "it has no nodes"
         refuse_unparsed(request.files, request.name, f"is not a TensorFlow graph: {problem}")
     graph = convert_graph(message, origin)
-    signature = implied_signature(ops, {node_name(text) for node in message.node for text in node.input})
+    signature = implied_signature(graph, ops, (text for node in message.node for text in node.input))
     initializers = tuple(name for name, op in ops.items() if op.startswith(TABLE_INITIALIZERS))
     return ModelDef(
         origin=origin,
@@ -33,4 +36,10 @@ def read(request: Request) -> ModelDef:
 
 def constants_of(message: Any, graph: GraphDef, origin: str) -> Mapping[str, Array | StoredTensor]:
     names = ((node.name, node.name) for node in message.node if node.op == "Const")
-    return LazyMapping(f"{origin}: constant", names, lambda name: graph.nodes[name].attrs["value"])
+    return LazyMapping(f"{origin}: constant", names, lambda name: _tensor(graph.nodes[name].attrs["value"]))
+
+
+def _tensor(value: Any) -> Array | StoredTensor:
+    if not isinstance(value, np.ndarray | StoredTensor):
+        raise ValueError("its value is not a tensor")
+    return value

@@ -9,18 +9,18 @@ from google.protobuf.message import DecodeError
 
 from tailrace.dtypes import CODES, Array, TensorSpec, numpy_dtype
 from tailrace.errors import InvalidArgumentError, ModelFormatError
-from tailrace.formats.definitions import ModelDef, Port, Request, SignatureDef, StartupRun
+from tailrace.formats.definitions import GraphDef, ModelDef, Port, Request, SignatureDef, StartupRun
 from tailrace.formats.files import beside
 from tailrace.formats.foreign import refuse_unparsed
 from tailrace.formats.graph_def import constants_of
-from tailrace.formats.nodes import DEFAULT_SIGNATURE, implied_signature, node_name, type_name
+from tailrace.formats.implied import VARIABLE_OPS, serving_signature
+from tailrace.formats.nodes import DEFAULT_SIGNATURE, node_name, type_name
 from tailrace.formats.proto.graph import convert_graph, convert_shape
 from tailrace.formats.proto.messages import as_dict, message_class, read_message
 
 if TYPE_CHECKING:
     from tailrace.formats.checkpoint.reader import Checkpoint
 
-_VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 
@@ -51,7 +51,7 @@ def read(request: Request) -> ModelDef:
     return ModelDef(
         origin=origin,
         graph=graph,
-        signatures=signatures or ({DEFAULT_SIGNATURE: _serving_part(meta.graph_def)} if is_meta else {}),
+        signatures=signatures or ({DEFAULT_SIGNATURE: _serving_part(meta.graph_def, graph)} if is_meta else {}),
         metadata=metadata,
         weights={} if checkpoint else constants_of(meta.graph_def, graph, origin),
         startup=startup,
@@ -90,7 +90,7 @@ def _checkpoint(request: Request, meta: Any, is_meta: bool) -> "Checkpoint | Non
     has_folder = is_meta or beside(request.name, "variables") + "/" in files.list(posixpath.dirname(request.name))
     if location := find(files, prefix) if has_folder or files.exists(f"{prefix}.index") else None:
         return Checkpoint(location)
-    if any(node.op in _VARIABLE_OPS for node in meta.graph_def.node):
+    if any(node.op in VARIABLE_OPS for node in meta.graph_def.node):
         advice = ", or pass its place as `checkpoint`" * is_meta
         raise ModelFormatError(f"{files.describe(prefix)}.index is missing: the model needs its checkpoint{advice}")
     return None
@@ -140,14 +140,6 @@ def _components(key: str, info: Any) -> Iterator[tuple[str, Port]]:
         yield key, Port(info.name, TensorSpec(numpy_dtype(dtype), shape) if dtype in CODES else None)
 
 
-def _serving_part(graph: Any) -> SignatureDef:
-    """A training graph has no signature. Its results are those that depend on a placeholder and on no gradient."""
-    ops: dict[str, str] = {}
-    consumed: set[str] = set()
-    for node in graph.node:  # TensorFlow writes a node after its inputs
-        inputs = {node_name(text) for text in node.input}
-        trains = "gradients" in node.name or node.op.endswith("Summary") or "Apply" in node.op
-        if not trains and (node.op == "Placeholder" or not inputs.isdisjoint(ops)):
-            ops[node.name] = node.op
-            consumed |= inputs
-    return implied_signature(ops, consumed)
+def _serving_part(message: Any, graph: GraphDef) -> SignatureDef:
+    ops, inputs = {node.name: node.op for node in message.node}, {node.name: node.input for node in message.node}
+    return serving_signature(graph, ops, inputs)

@@ -1,11 +1,11 @@
 """What graphs have in common, whether a file spells them in JSON or in protobuf."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from tailrace.dtypes import NAMES, PartialShape
 from tailrace.errors import ModelFormatError
-from tailrace.formats.definitions import NodeDef, Port, Ref, SignatureDef
+from tailrace.formats.definitions import NodeDef, Ref
 
 Value = TypeVar("Value")
 
@@ -13,12 +13,6 @@ DEFAULT_SIGNATURE = "serving_default"
 TABLE_INITIALIZERS = ("InitializeTable", "LookupTableImport")
 _REFERENCE_TYPE_OFFSET = 100
 _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21
-# Beginnings of the names of ops that are run for their effects alone.
-_EFFECT_OPS = (
-    *TABLE_INITIALIZERS, "Assert", "Assign", "ControlTrigger", "DestroyResourceOp", "LookupTableInsert",
-    "LookupTableRemove", "MergeV2Checkpoints", "NoOp", "PrintV2", "ResourceApply", "ResourceScatter",
-    "ResourceSparseApply", "ResourceStridedSliceAssign", "Save", "StackClose", "TensorArrayClose", "WriteFile",
-)  # fmt: skip
 
 
 class Malformed:
@@ -102,11 +96,3 @@ def make_node(name: str, op: str, inputs: Sequence[str], attrs: dict[str, Any], 
 def is_annotation(attr: str) -> bool:
     """Attrs such as `_class` and `_output_shapes` are TensorFlow's notes to itself, and change no result."""
     return attr.startswith("_")
-
-
-def implied_signature(ops: Mapping[str, str], consumed: Container[str]) -> SignatureDef:
-    """The placeholders, and the results that nothing consumes. `ops` has the op of each node."""
-    ends = [name for name, op in ops.items() if name not in consumed and not op.startswith(_EFFECT_OPS)]
-    computed = [name for name in ends if ops[name] not in ("Const", "Placeholder")]
-    inputs = {name: Port(name) for name, op in ops.items() if op in ("Placeholder", "PlaceholderV2")}
-    return SignatureDef(inputs, {name: Port(name) for name in computed or ends})

@@ -7,7 +7,7 @@ from tailrace._core.executor import Program
 from tailrace.conversion import Converter
 from tailrace.dtypes import CODES, TensorSpec, dtype_name, numpy_dtype
 from tailrace.environment import Environment
-from tailrace.errors import InvalidArgumentError, at_node
+from tailrace.errors import InvalidArgumentError, ModelFormatError, at_node
 from tailrace.formats.definitions import GraphDef, Port, Ref, SignatureDef
 from tailrace.graph.control_flow import HANDLERS, lower_frame
 from tailrace.graph.ir import Block, Value
@@ -97,6 +97,8 @@ def _declared_spec(graph: GraphDef, name: str) -> TensorSpec | None:
         if ref.position >= len(outputs):
             raise InvalidArgumentError(f"it has {len(outputs)} outputs, and no {ref.position}")
         shape = node.attrs.get("shape") if node.op in PLACEHOLDERS else None
+        if shape is not None and not all(size is None or type(size) is int for size in shape):
+            raise ModelFormatError(f"its shape is {shape!r}")
         dtype = outputs[ref.position].dtype
         return TensorSpec(numpy_dtype(dtype), None if shape is None else tuple(shape)) if dtype in CODES else None
     except Exception as error:

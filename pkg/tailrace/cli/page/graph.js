@@ -75,10 +75,15 @@ function placeEdges() {
 }
 
 const clipped = (text) => (text.length > 44 ? `${text.slice(0, 20)}…${text.slice(-23)}` : text);
-const milliseconds = (item) => `${(item.seconds * 1e3).toPrecision(3)} ms, ${Math.round((100 * item.seconds) / root.seconds)}%`;
+const inUnits = (seconds) => (seconds < 1e-3 ? [seconds * 1e6, "µs"] : [seconds * 1e3, "ms"]);
+
+function duration({ seconds }) {
+  const [number, unit] = inUnits(seconds);
+  return `${Number(number.toPrecision(3))} ${unit}, ${Math.round((100 * seconds) / root.seconds)}%`;
+}
 
 function linesOf(item) {
-  const time = item.seconds ? milliseconds(item) : "";
+  const time = item.seconds ? duration(item) : "";
   if (item.children) return [`+ ${item.label}`, `${item.count} nodes`, time].filter(Boolean).map(clipped);
   const lines = item.kind === "port" ? [item.name, item.op] : [item.op, item.name.split("/").pop()];
   return [lines[0], lines[1] === lines[0] ? "" : lines[1], item.shapes, time].filter(Boolean).map(clipped);
@@ -106,7 +111,16 @@ function measure(item) {
     const centre = graph.node(String(child.position));
     Object.assign(child, { x: centre.x + shift - child.width / 2, y: centre.y + HEADER - child.height / 2 });
   }
-  item.routes = graph.edges().map((edge) => graph.edge(edge).points.map(({ x, y }) => [x + shift, y + HEADER]));
+  item.routes = graph.edges().map((edge) => {
+    const bends = graph.edge(edge).points.slice(1, -1), ends = [graph.node(edge.v), graph.node(edge.w)];
+    return [port(ends[0], bends[0]), ...bends, port(ends[1], bends.at(-1))].map(({ x, y }) => [x + shift, y + HEADER]);
+  });
+}
+
+// Edges meet a box at its top or bottom, so that none passes behind its neighbours.
+function port(box, toward) {
+  const reach = box.width / 2 - 10;
+  return { x: box.x + reach * Math.tanh((toward.x - box.x) / (3 * reach)), y: box.y + (Math.sign(toward.y - box.y) * box.height) / 2 };
 }
 
 function add(parent, tag, attributes = {}, text = "") {
@@ -189,7 +203,7 @@ function describe(node) {
   add(byId("details"), "h2", {}, node.name);
   const list = add(byId("details"), "dl");
   const op = node.kind === "missing" ? `${node.op}, which is not built in` : node.op;
-  const facts = [["op", op], ["gives", node.shapes], ["time", node.seconds && milliseconds(node)], ["constants", node.constants.join(", ")]];
+  const facts = [["op", op], ["gives", node.shapes], ["time", node.seconds && duration(node)], ["constants", node.constants.join(", ")]];
   for (const [term, text] of [...facts, ...Object.entries(node.attrs || {})].filter(([, text]) => text)) {
     add(list, "dt", {}, term);
     add(list, "dd", {}, text);

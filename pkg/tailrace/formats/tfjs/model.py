@@ -8,7 +8,8 @@ from tailrace.dtypes import CODES, TensorSpec, numpy_dtype
 from tailrace.errors import ModelFormatError
 from tailrace.formats.definitions import GraphDef, ModelDef, NodeDef, Port, Request, SignatureDef, StartupRun
 from tailrace.formats.foreign import refuse_unparsed
-from tailrace.formats.nodes import DEFAULT_SIGNATURE, LazyMapping, Malformed, implied_signature, node_name
+from tailrace.formats.implied import implied_signature
+from tailrace.formats.nodes import DEFAULT_SIGNATURE, LazyMapping, Malformed, node_name
 from tailrace.formats.tfjs.initializer import merge_initializer
 from tailrace.formats.tfjs.topology import Converter, Json, library_of, named
 from tailrace.formats.tfjs.values import as_int, as_shape, as_type, expect, field, items, name_of
@@ -67,8 +68,8 @@ def _convert(model: Json, request: Request, origin: str) -> ModelDef:
     )
     inputs, outputs = _ports(stated, "inputs"), _ports(stated, "outputs")
     if not inputs or not outputs:
-        consumed = {node_name(text) for node in nodes for text in items(node, "input", str)}
-        implied = implied_signature({name: op for name, op in ops.items() if name not in added}, consumed)
+        consumed = (text for node in nodes for text in items(node, "input", str))
+        implied = implied_signature(graph, {name: op for name, op in ops.items() if name not in added}, consumed)
         inputs, outputs = inputs or implied.inputs, outputs or implied.outputs
     outputs = _with_real_names(outputs, items(authored, "structuredOutputKeys", str))
     return ModelDef(

@@ -1,0 +1,28 @@
+"""What fuzz/fuzz.py has found, each in its smallest form."""
+
+import numpy as np
+import pytest
+
+import tailrace
+from checkpoint_files import node
+from graphs import Graph
+
+
+def test_a_placeholder_whose_shape_is_text():
+    g = Graph()
+    with pytest.raises(tailrace.ModelFormatError, match=r"'x'.*shape"):
+        g.Neg(g.placeholder("x", shape="ab"), name="y")
+        g.load().execute({"x": 1}, "y")
+
+
+def test_a_constant_whose_value_is_text():
+    model = tailrace.load({"g.pbtxt": node("c", "Const", value='s: "text"').encode()})
+    with pytest.raises(tailrace.ModelFormatError, match=r"'c'.*not a tensor"):
+        model.weights["c"]
+
+
+def test_folding_weights_that_overflow_warns_of_nothing():
+    g, big, tiny = Graph(), np.float32([3e38]), np.float32([1e-30])
+    product = g.Conv2D(g.placeholder("x"), np.ones((1, 1, 1, 1), np.float32), strides=[1] * 4, padding="SAME")
+    y = g.FusedBatchNormV3(product, big, tiny, tiny, tiny, epsilon=1e-5, is_training=False)
+    assert not np.isfinite(g.load().execute({"x": np.ones((1, 1, 1, 1))}, y))
