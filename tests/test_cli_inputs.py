@@ -65,7 +65,7 @@ def test_an_image_is_fitted_to_the_input(run, sizes, scale, shape, first):
     assert saved("y").ravel()[:3] == pytest.approx(first)
 
 
-@pytest.mark.parametrize("text", [b"cat\neel\n", b"\xef\xbb\xbfcat\r\neel"])
+@pytest.mark.parametrize("text", [b"cat\neel\n", b"cat\neel\n \n\n", b"\xef\xbb\xbfcat\r\neel"])
 def test_lines_of_text(run, text):
     Path("words.txt").write_bytes(text)
     assert run("words", "--input", "text=words.txt", "--lines") == "score: float32[2]\n[1. 3.]\n"
@@ -98,6 +98,20 @@ def test_json_lines_keep_their_order_over_batches(run):
 def test_a_bad_line_is_named(run, bad):
     Path("rows.jsonl").write_text('{"a": 1, "b": 1}\n\n' * 2 + bad)
     assert "rows.jsonl, line 5: " in run("pair.pbtxt", "--input", "rows.jsonl", status=1)
+
+
+def test_rows_of_numbers(run):
+    Path("x.csv").write_text('"1",2\n  \n3,4\n')
+    assert run(write_identity(-1, 2), "--input", "x.csv") == "y: float32[2, 2]\n[[1. 2.]\n [3. 4.]]\n"
+    Path("x.csv").write_text("#N/A,2\n3,4\n")
+    assert "#N/A" in run("same.pbtxt", "--input", "x.csv", status=1)
+
+
+@pytest.mark.parametrize("words", ["e.jsonl", "e.txt --lines", "cat --labels e.txt"])
+def test_an_empty_file_is_named(run, words):
+    Path("e.jsonl").touch()
+    Path("e.txt").write_text("\n")
+    assert "is empty" in run("words", "--input", *words.split(), status=1)
 
 
 def test_the_input_is_not_overwritten(run):

@@ -5,7 +5,7 @@ import pytest
 
 import tailrace
 from checkpoint_files import node
-from graphs import Graph
+from graphs import Graph, strings
 
 
 def test_a_placeholder_whose_shape_is_text():
@@ -26,3 +26,20 @@ def test_folding_weights_that_overflow_warns_of_nothing():
     product = g.Conv2D(g.placeholder("x"), np.ones((1, 1, 1, 1), np.float32), strides=[1] * 4, padding="SAME")
     y = g.FusedBatchNormV3(product, big, tiny, tiny, tiny, epsilon=1e-5, is_training=False)
     assert not np.isfinite(g.load().execute({"x": np.ones((1, 1, 1, 1))}, y))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g, texts, long: g.DecodePaddedRaw(texts, 1 << 16, out_type="uint8"),
+        lambda g, texts, long: g.ReduceJoin(texts, 0, separator=long),
+        lambda g, texts, long: g.UnsortedSegmentJoin(texts, [0] * 100, 1, separator=long),
+        lambda g, texts, long: g.StaticRegexReplace(texts, pattern="a|b", rewrite=long),
+    ],
+)
+def test_strings_that_python_makes_count_against_the_limit(build):
+    g = Graph()
+    output = build(g, strings(["a"] * 100), "-" * (1 << 16))
+    with pytest.raises(tailrace.LimitError):
+        g.load(limits=tailrace.Limits(max_bytes=1 << 20)).execute({}, output)
+    assert g.load().execute({}, output).size

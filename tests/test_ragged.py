@@ -88,3 +88,13 @@ def test_variants_round_trip_and_padding_keeps_the_values(seed):
     assert nest(made, kept) == nest(splits, values)
     assert dense[dense != b"-"].tolist() == values.ravel().tolist()
     assert dense.shape[1 : levels + 1] == tuple(np.diff(level).max(initial=0) for level in splits)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.float64])
+def test_each_ragged_row_has_its_own_bins(dtype):
+    splits, values, weights = np.int64([0, 3, 3, 5]), [1, 1, 7, 0, 2], np.arange(1, 6).astype(dtype)
+    assert run_op("RaggedBincount", splits, values, 3, weights).tolist() == [[0, 3, 0], [0, 0, 0], [4, 0, 5]]
+    binary = run_op("RaggedBincount", splits, values, 3, weights[:0], binary_output=True)
+    assert (binary.dtype, binary.tolist()) == (dtype, [[0, 1, 0], [0, 0, 0], [1, 0, 1]])
+    with pytest.raises(tailrace.InvalidArgumentError, match="splits"):
+        run_op("RaggedBincount", splits, values[1:], 3, weights[1:])

@@ -7,6 +7,7 @@ from tailrace._core.kernel cimport (
     DECLINED,
     DONE,
     Call,
+    int_at,
     new_output,
     normal_axis,
     read_dims,
@@ -25,6 +26,7 @@ from tailrace._core.kernels.copying cimport (
     starts_with,
     updatable_output,
 )
+from tailrace._core.ragged cimport check_splits
 from tailrace._core.tensor cimport (
     FLOAT32,
     INT32,
@@ -261,7 +263,7 @@ cdef class DynamicStitch(CopyKernel):
 
 
 cdef class Bincount(CopyKernel):
-    """With `by_row`, each row of a matrix has its own bins."""
+    """With `by_row`, each row of a matrix has its own bins. So has each ragged row, if splits come as a first input."""
 
     cdef bint by_row, binary
 
@@ -269,14 +271,18 @@ cdef class Bincount(CopyKernel):
         self.by_row, self.binary = by_row, binary
 
     cdef int run(self, Call* call) except -1 nogil:
-        cdef const Tensor* x = call.inputs[0]
-        cdef const Tensor* weights = call.inputs[2]
-        cdef int64_t i, row, whole_one = 1
+        cdef bint ragged = call.input_count == 4
+        cdef const Tensor* splits = call.inputs[0]
+        cdef const Tensor* x = call.inputs[ragged]
+        cdef const Tensor* weights = call.inputs[ragged + 2]
+        cdef int64_t i, row, begin, end = 0, whole_one = 1
         cdef int32_t narrow_one = 1
         cdef float real_one = 1
         cdef Shape shape
-        require_rank(call.inputs[1], 0, "the size")
-        cdef int64_t size = checked_product(read_int(call.inputs[1], "the size"), 1)
+        require_rank(call.inputs[ragged + 1], 0, "the size")
+        cdef int64_t size = checked_product(read_int(call.inputs[ragged + 1], "the size"), 1)
+        if ragged:
+            check_splits(splits, x.size, True)
         if self.by_row and x.shape.rank > 2:
             fail("the input has rank {}, but may have at most 2", x.shape.rank)
         if weights.size and not (same_shape(&x.shape, &weights.shape) if self.by_row else x.size == weights.size):
@@ -289,13 +295,16 @@ cdef class Bincount(CopyKernel):
             return DECLINED
         shape.rank = 0
         append_dims(&shape, &x.shape, 0, self.by_row and x.shape.rank == 2)
+        if ragged:
+            append_dim(&shape, splits.size - 1)
         cdef int64_t rows = dims_product(&shape, 0, shape.rank), columns = x.size // max(rows, 1)
         append_dim(&shape, size)
         new_output(call, 0, weights.dtype, &shape)
         fill_tensor(call.outputs[0], NULL, self.isa, call.threads)
         cdef int64_t* positions = <int64_t*>scratch(call, x.size, sizeof(int64_t))
-        for row in range(rows if columns else 0):
-            for i in range(row * columns, (row + 1) * columns):
+        for row in range(rows if x.size else 0):
+            begin, end = end, int_at(splits, row + 1) if ragged else end + columns
+            for i in range(begin, end):
                 positions[i] = row * size + values[i] if values[i] < size else -1
         cdef const char* one = <char*>&real_one
         if weights.dtype != FLOAT32:

@@ -1,7 +1,6 @@
 """Feeds from what --input names: arrays, images, text and values."""
 
 import argparse
-import io
 import json
 import mimetypes
 import os
@@ -14,7 +13,7 @@ import numpy as np
 from tailrace.cli.arrays import read_npy, read_npz
 from tailrace.cli.call import Call
 from tailrace.cli.serving import feeds_of_request, from_json
-from tailrace.cli.text import read_json, read_text
+from tailrace.cli.text import read_json, read_lines, read_text
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import InvalidArgumentError
 from tailrace.extras import require
@@ -63,18 +62,19 @@ def _read_strings(path: str, spec: TensorSpec, by_line: bool) -> Any:
         return _with_rank(Path(path).read_bytes(), spec)
     if not by_line:
         return _with_rank(read_text(path), spec)
-    lines = np.array(read_text(path).removesuffix("\n").split("\n"), object)
+    lines = np.array(read_lines(path), object)
     return lines.reshape(-1, *[1] * (len(spec.shape or [0]) - 1))
 
 
 def _read_numbers(path: str, spec: TensorSpec) -> Any:
-    text = read_text(path)
+    rows = [line for line in read_lines(path) if line.strip()]
     try:
-        if not text.strip():
-            raise ValueError("it is empty")
-        numbers = np.loadtxt(io.StringIO(text), spec.dtype, delimiter="," if "," in text else None, ndmin=2)
+        delimiter = "," if "," in rows[0] else None
+        numbers = np.loadtxt(rows, spec.dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)
     except ValueError as error:
-        raise InvalidArgumentError(f"{path} is not rows of numbers for {spec}: {error}") from error
+        raise InvalidArgumentError(
+            f"{path} is not rows of numbers for {spec}, parted by commas or spaces: {error}"
+        ) from error
     return _with_rank((numbers.squeeze() if len(spec.shape or [0, 0]) < 2 else numbers).tolist(), spec)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from tailrace.cli.inputs import ending
-from tailrace.cli.text import read_json, read_text
+from tailrace.cli.text import read_json, read_lines
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.naming import printable
@@ -14,7 +14,7 @@ from tailrace.naming import printable
 def read_labels(path: str) -> list[str]:
     """One on each line, or in JSON a list or an object by class number."""
     if ending(path) != ".json":
-        return [line.strip() for line in read_text(path).rstrip().split("\n")]
+        return [line.strip() for line in read_lines(path)]
     labels = read_json(path)
     if isinstance(labels, dict) and labels.keys() == {str(number) for number in range(len(labels))}:
         labels = [labels[str(number)] for number in range(len(labels))]

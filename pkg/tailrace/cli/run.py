@@ -90,7 +90,7 @@ def _stream(call: Call, source: str, finish: Callable[[Results], Results], argum
         )
     parts = list(run_lines(call, source, size, lambda results, _: finish(results)))
     try:
-        joined = {name: np.concatenate([part[name] for part in parts]) for name in (parts[0] if parts else ())}
+        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     except ValueError:
         raise InvalidArgumentError("the lines' results differ in shape: save them with -o FILE.jsonl") from None
     write_npz(destination, joined)

@@ -37,6 +37,9 @@ def run_lines(call: Call, path: str, batch_size: int, finish: Finish) -> Iterato
     size = os.path.getsize(path) if os.path.isfile(path) else None
     with open_text(path) as file, tqdm(total=size, unit="B", unit_scale=True, disable=None, leave=False) as bar:
         lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
-        while batch := list(islice(lines, batch_size)):
+        if not (batch := list(islice(lines, batch_size))):
+            raise InvalidArgumentError(f"{path} is empty")
+        while batch:
             yield from _run(call, batch, path, finish)
             bar.update(sum(len(line) for _, line in batch))
+            batch = list(islice(lines, batch_size))

@@ -30,6 +30,16 @@ def read_text(path: str) -> str:
         return file.read()
 
 
+def read_lines(path: str) -> list[str]:
+    """Without the blank ones at the end."""
+    lines = read_text(path).split("\n")
+    while lines and not lines[-1].strip():
+        lines.pop()
+    if not lines:
+        raise InvalidArgumentError(f"{path} is empty")
+    return lines
+
+
 def parse_json(text: str, origin: str, one_line: bool = False) -> Any:
     try:
         return json.loads(text)

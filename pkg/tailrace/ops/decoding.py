@@ -13,7 +13,7 @@ from tailrace.formats.definitions import attr_bytes, read_tensor
 from tailrace.ops.formatting import parse_number
 from tailrace.ops.numeric import scalar_integer
 from tailrace.ops.table import op
-from tailrace.ops.text import each_string, items_of, one_string
+from tailrace.ops.text import check_room, each_string, items_of, one_string
 
 
 def _numbers(items: list[bytes], size: int, shape: tuple[int, ...], out_type: str, little_endian: bool) -> Array:
@@ -36,9 +36,9 @@ def decode_padded_raw(text: Array, fixed_length: Array, *, out_type: str, little
     size = scalar_integer(fixed_length, "fixed_length")
     if size <= 0:
         raise InvalidArgumentError("fixed_length must be positive")
-    return _numbers(
-        [item[:size].ljust(size, b"\0") for item in items_of(text)], size, text.shape, out_type, little_endian
-    )
+    check_room(size * text.size)
+    items = [item[:size].ljust(size, b"\0") for item in items_of(text)]
+    return _numbers(items, size, text.shape, out_type, little_endian)
 
 
 @op("EncodeBase64", outputs="string")

@@ -7,6 +7,7 @@ import numpy as np
 from tailrace._core.kernel import Kernel
 from tailrace._core.kernels import ragged as kernels
 from tailrace._core.kernels import ragged_variants
+from tailrace._core.kernels.scatter import Bincount
 from tailrace._core.ragged import checked_splits
 from tailrace.dtypes import Array, dtype_code
 from tailrace.errors import InvalidArgumentError
@@ -67,7 +68,7 @@ def to_sparse(outermost: Array, *others: Array, Tsplits: str = "int64") -> tuple
     return np.stack([item, *columns], 1).astype(np.int64), values.ravel(), np.array(shape, np.int64)
 
 
-@op("RaggedBincount")
+@op("RaggedBincount", kernel=lambda binary_output=False: Bincount(by_row=False, binary=binary_output))
 def ragged_bincount(splits: Array, values: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
     checked_splits([splits], values.size)
     return count_by_row(row_ids(splits), len(splits) - 1, values.ravel(), size, weights, binary_output)

@@ -13,7 +13,7 @@ from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.formats.definitions import attr_bytes
 from tailrace.ops.table import op
-from tailrace.ops.text import each_string, one_string
+from tailrace.ops.text import each_string, join_bytes, one_string
 
 # A pattern that matches one character of a set, or a run of them.
 _ONE_SET = re.compile(rb"(\[\^?(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])+\]|\\[dswDSW]|\\[^\w\x80-\xff]|[\w ,;:!/'\"-])(\+?)")
@@ -58,7 +58,7 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
             position = last_end = end
             if not everywhere:
                 break
-        return b"".join([*result, text[position:]])
+        return join_bytes([*result, text[position:]])
 
     return replace
 

@@ -12,7 +12,7 @@ from tailrace.errors import InvalidArgumentError
 from tailrace.formats.definitions import attr_bytes
 from tailrace.ops.numeric import axis_index, scalar_integer
 from tailrace.ops.table import native_op, op
-from tailrace.ops.text import each_string, items_of, require_choice, string_array
+from tailrace.ops.text import check_room, each_string, items_of, join_bytes, require_choice, string_array
 
 _TOKENS = "indices:int64 values:string shape:int64"
 
@@ -94,7 +94,7 @@ def reduce_join(text: Array, axes: Array, *, keep_dims: bool = False, separator:
     shape = tuple(size if axis in kept else 1 for axis, size in enumerate(text.shape) if keep_dims or axis in kept)
     items, count = items_of(text.transpose(kept + joined[::-1])), int(np.prod(shape))
     width, between = len(items) // max(count, 1), attr_bytes(separator)
-    return string_array((between.join(items[row * width : (row + 1) * width]) for row in range(count)), shape)
+    return string_array((join_bytes(items[row * width : (row + 1) * width], between) for row in range(count)), shape)
 
 
 @op("UnsortedSegmentJoin", outputs="string")
@@ -103,6 +103,7 @@ def segment_join(text: Array, ids: Array, num_segments: Array, *, separator: str
     if text.shape[: ids.ndim] != ids.shape or ((ids < 0) | (ids >= count)).any():
         raise InvalidArgumentError(f"the strings' shape must start with the ids', which must be in [0, {count})")
     joined, between = np.full((count, *text.shape[ids.ndim :]), b"", object), attr_bytes(separator)
+    check_room(text.size * len(between))
     for index, item in zip(np.ndindex(text.shape), items_of(text)):
         place = (ids[index[: ids.ndim]], *index[ids.ndim :])
         joined[place] = joined[place] + between + item if joined[place] else item

@@ -1,6 +1,6 @@
 """What the NumPy functions of string ops share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,30 @@ def items_of(text: Array) -> list[bytes]:
     return items
 
 
+def check_room(size: int) -> None:
+    """`max_bytes` bounds NumPy's allocations, and not Python's. Untouched memory costs nothing to ask for."""
+    if size > 1 << 16:
+        np.empty(size, np.uint8)
+
+
+def join_bytes(items: Sequence[bytes], separator: bytes = b"") -> bytes:
+    check_room(sum(map(len, items)) + len(items) * len(separator))
+    return separator.join(items)
+
+
 def string_array(items: Iterable[bytes], shape: tuple[int, ...] = (-1,)) -> Array:
-    return np.array(list(items), object).reshape(shape)
+    kept, size, checked = [], 0, 0
+    for item in items:
+        kept.append(item)
+        size += len(item)
+        if size > 1.25 * checked:
+            check_room(checked := size)
+    return np.array(kept, object).reshape(shape)
 
 
 def each_string(function: Callable[[bytes], Any], text: Array, dtype: Any = object) -> Array:
+    if dtype is object:
+        return string_array(map(function, items_of(text)), text.shape)
     return np.array([function(item) for item in items_of(text)], dtype).reshape(text.shape)
 
 
