@@ -1,5 +1,6 @@
 """A fused graph gives what its nodes give one at a time."""
 
+import math
 from itertools import product
 
 import numpy as np
@@ -24,6 +25,10 @@ def statistics(rng):
 
 def spelled_prelu(g, y, rng):
     return g.AddV2(g.Relu(y), g.Mul(normal(rng, 1, 1, CHANNELS), g.Relu(g.Neg(y))))
+
+
+def tanh_gate(g, y, cubic=0.044715):
+    return g.AddV2(1.0, g.Tanh(g.Mul(0.7978845608, g.AddV2(y, g.Mul(cubic, g.Pow(y, 3.0))))))
 
 
 LAYERS = {
@@ -55,6 +60,10 @@ FUSIBLE = {
     "hard swish, gate scaled": lambda g, y, rng: g.Mul(y, g.Mul(g.Relu6(g.AddV2(y, 3.0)), 0.16662598)),
     "hard swish, input scaled": lambda g, y, rng: g.Mul(g.RealDiv(y, 6.0), g.Relu6(g.AddV2(3.0, y))),
     "hard sigmoid gate": lambda g, y, rng: g.Mul(y, g.ClipByValue(g.AddV2(g.Mul(y, 0.2), 0.5), 0.0, 1.0)),
+    "gelu": lambda g, y, rng: g.Mul(g.Mul(0.5, y), g.Erfc(g.Mul(g.Neg(y), 0.5**0.5))),
+    "gelu by erf": lambda g, y, rng: g.Mul(y, g.Mul(0.5, g.AddV2(1.0, g.Erf(g.RealDiv(y, 2**0.5))))),
+    "gelu, halved last": lambda g, y, rng: g.Mul(g.Mul(y, g.AddV2(g.Erf(g.Mul(y, 0.5**0.5)), 1.0)), 0.5),
+    "gelu by tanh": lambda g, y, rng: g.Mul(g.Mul(0.5, y), tanh_gate(g, y)),
     "residual": lambda g, y, rng: g.AddV2("x", y),
 }
 FOLLOWERS = FUSIBLE | {
@@ -63,6 +72,8 @@ FOLLOWERS = FUSIBLE | {
     "prelu by pixel": lambda g, y, rng: g.Prelu(y, normal(rng, 6, 7, 1)),
     "steep maximum": lambda g, y, rng: g.Maximum(g.Mul(y, 2.0), y),
     "gate of another": lambda g, y, rng: g.Mul(y, g.Sigmoid("x")),
+    "mirrored gelu": lambda g, y, rng: g.Mul(y, g.Erfc(g.Mul(y, 0.5**0.5))),
+    "another cubic": lambda g, y, rng: g.Mul(y, tanh_gate(g, y, 0.05)),
     "doubled": lambda g, y, rng: g.AddV2(y, y),
     "used twice": lambda g, y, rng: g.AddV2(g.Relu(y), y),
     "constant residual": lambda g, y, rng: g.AddV2(y, normal(rng, 7, CHANNELS)),
@@ -256,3 +267,11 @@ def test_an_override_is_not_swallowed(rng, op):
 
     assert_close(g.load(ops={op: override}).execute(feeds, output), expected[output])
     assert seen == [name for name, node in g.nodes.items() if node.op == op]
+
+
+@pytest.mark.parametrize("name", ["gelu", "gelu by tanh"])
+def test_gelu_over_the_whole_range(isa, name):
+    g, x = start(), np.float32([*np.linspace(-15, 15, 3001), 1e-20, -1e30, 1e30, np.inf, np.nan]).astype(float)
+    curve = np.vectorize(math.erf)(x / 2**0.5) if name == "gelu" else np.tanh(0.7978845608 * (x + 0.044715 * x**3))
+    y = FUSIBLE[name](g, "x", None)
+    np.testing.assert_allclose(g.load().execute({"x": x}, y), x * (1 + curve) / 2, rtol=5e-7, atol=1e-7)

@@ -32,6 +32,17 @@ typedef struct {
         if (n) v_store_tail(out, T##_##op##_of(v_load_tail(a, v_tail(n))), v_tail(n)); \
     }
 
+/* For the functions of vec_math.h. */
+#define CHAINED_UNARY(T, op, R, value)                                                   \
+    VECTOR_UNARY(T, op##_rest, R, value)                                                 \
+    static TR_WOVEN void T##_##op(int64_t n, const void *source, void *target) {         \
+        const float *a = source;                                                         \
+        float *out = target;                                                             \
+        for (; n >= CHAINS * VL; n -= CHAINS * VL, a += CHAINS * VL, out += CHAINS * VL) \
+            MAP_CHAINS(a + k * VL, out + k * VL, value);                                 \
+        T##_##op##_rest(n, a, out);                                                      \
+    }
+
 #define PLAIN_UNARY(T, op, R, value)                                \
     static void T##_##op(int64_t n, const void *a, void *out) {     \
         EACH(i, n) {                                                \
@@ -164,20 +175,20 @@ static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
     X(VECTOR, f32, Relu, f32, v_max(v_zero(), x))                                                 \
     X(VECTOR, f32, Relu6, f32, v_clamp(x, v_zero(), v_set(6.0f)))                                 \
     X(VECTOR, f32, Softsign, f32, v_div(x, v_add(v_abs(x), ONE)))                                 \
-    X(VECTOR, f32, Exp, f32, v_exp(x))                                                            \
+    X(CHAINED, f32, Exp, f32, v_exp(x))                                                           \
     X(VECTOR, f32, Expm1, f32, v_select(v_less(x, v_set(20.0f)), v_expm1(v_min(v_set(20.0f), x)), v_exp(x))) \
-    X(VECTOR, f32, Log, f32, v_log(x))                                                            \
+    X(CHAINED, f32, Log, f32, v_log(x))                                                           \
     X(VECTOR, f32, Log1p, f32, v_log1p(x))                                                        \
-    X(VECTOR, f32, Sigmoid, f32, v_sigmoid(x))                                                    \
-    X(VECTOR, f32, Tanh, f32, v_tanh(x))                                                          \
-    X(VECTOR, f32, Erf, f32, v_erf(x))                                                            \
+    X(CHAINED, f32, Sigmoid, f32, v_sigmoid(x))                                                   \
+    X(CHAINED, f32, Tanh, f32, v_tanh(x))                                                         \
+    X(CHAINED, f32, Erf, f32, v_erf(x))                                                           \
     X(VECTOR, f32, Softplus, f32, v_softplus(x))                                                  \
-    X(VECTOR, f32, Elu, f32, v_elu(x))                                                            \
+    X(CHAINED, f32, Elu, f32, v_elu(x))                                                           \
     X(VECTOR, f32, Selu, f32, v_selu(x))                                                          \
     X(PLAIN, f32, IsNan, b8, x != x)                                                              \
     X(PLAIN, f32, IsInf, b8, fabsf(x) == INFINITY)                                                \
     X(PLAIN, f32, IsFinite, b8, fabsf(x) < INFINITY)                                              \
-    X(VECTOR, f32, Erfc, f32, v_erfc(x))                                                           \
+    X(CHAINED, f32, Erfc, f32, v_erfc(x))                                                          \
     X(PLAIN, f32, Sin, f32, sinf(x))                                                              \
     X(PLAIN, f32, Cos, f32, cosf(x))                                                              \
     X(PLAIN, f32, Tan, f32, tanf(x))                                                              \

@@ -5,7 +5,7 @@
 #include "isa.h"
 
 /* Those up to HARD_SWISH are applied in registers, and the others to a tile that was just stored. */
-enum { ACT_NONE, ACT_CLAMP, ACT_PRELU, ACT_HARD_SWISH, ACT_SIGMOID, ACT_SWISH, ACT_TANH, ACT_ELU };
+enum { ACT_NONE, ACT_CLAMP, ACT_PRELU, ACT_HARD_SWISH, ACT_SIGMOID, ACT_SWISH, ACT_TANH, ACT_ELU, ACT_GELU, ACT_GELU_TANH };
 enum { RESIDUAL_NONE, RESIDUAL_BEFORE, RESIDUAL_AFTER };
 enum { CHANNEL_SLACK = 16 }; /* floats that may be read past the end of a per-channel array */
 

@@ -29,15 +29,43 @@ TR_INLINE int has_late_part(const Epilogue *e) {
         }                                                                             \
     }
 
+#define ACTIVATE(name, value)                                                                          \
+    static TR_WOVEN void name(float *out, int64_t stride, int64_t count, int64_t width) {              \
+        const vtail tail = v_tail(width % VL);                                                         \
+        float *waiting[CHAINS];                                                                        \
+        int held = 0;                                                                                  \
+        for (; count; count--, out += stride) {                                                        \
+            int64_t c = 0;                                                                             \
+            for (; c + VL <= width; c += VL) {                                                         \
+                waiting[held++] = out + c;                                                             \
+                if (held < CHAINS) continue;                                                           \
+                MAP_CHAINS(waiting[k], waiting[k], value);                                             \
+                held = 0;                                                                              \
+            }                                                                                          \
+            if (c < width) {                                                                           \
+                vf x = v_load_tail(out + c, tail);                                                     \
+                v_store_tail(out + c, value, tail);                                                    \
+            }                                                                                          \
+        }                                                                                              \
+        while (held--) {                                                                               \
+            vf x = v_load(waiting[held]);                                                              \
+            v_store(waiting[held], value);                                                             \
+        }                                                                                              \
+    }
+ACTIVATE(apply_sigmoid, v_sigmoid(x))
+ACTIVATE(apply_swish, v_mul(x, v_sigmoid(x)))
+ACTIVATE(apply_tanh, v_tanh(x))
+ACTIVATE(apply_elu, v_elu(x))
+ACTIVATE(apply_gelu, v_gelu(x))
+ACTIVATE(apply_gelu_tanh, v_gelu_tanh(x))
+
 /* Narrow pixels that lie side by side are one long pixel to a function that ignores the channel. */
 static void activate_stored(int activation, const Target *t, int64_t first, int64_t count, int64_t column, int64_t end) {
+    static void (*const apply[])(float *, int64_t, int64_t, int64_t) = {
+        [ACT_SIGMOID] = apply_sigmoid, [ACT_SWISH] = apply_swish, [ACT_TANH] = apply_tanh,
+        [ACT_ELU] = apply_elu,         [ACT_GELU] = apply_gelu,   [ACT_GELU_TANH] = apply_gelu_tanh};
     if (end - column == t->out_stride) end = column + count * t->out_stride, count = 1;
-    switch (activation) {
-    case ACT_SIGMOID: MAP_PIXELS(v_sigmoid(x)) break;
-    case ACT_SWISH: MAP_PIXELS(v_mul(x, v_sigmoid(x))) break;
-    case ACT_TANH: MAP_PIXELS(v_tanh(x)) break;
-    case ACT_ELU: MAP_PIXELS(v_elu(x)) break;
-    }
+    if (apply[activation]) apply[activation](t->out + first * t->out_stride + column, t->out_stride, count, end - column);
 }
 
 /* The rest of the epilogue, on `count` stored pixels from `first` on, in the channels [column, end). */

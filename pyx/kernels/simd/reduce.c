@@ -158,8 +158,10 @@ static int64_t f32_argmax(int64_t length, int64_t stride, const void *in) {
 enum { SOFTMAX_BLOCK = 1024 };
 
 /* out = exp(in - shift) */
-TR_INLINE void shifted_exp(int64_t n, const float *in, float shift, float *out) {
+static TR_WOVEN void shifted_exp(int64_t n, const float *in, float shift, float *out) {
     vf by = v_set(shift);
+    for (; n >= CHAINS * VL; n -= CHAINS * VL, in += CHAINS * VL, out += CHAINS * VL)
+        MAP_CHAINS(in + k * VL, out + k * VL, v_exp(v_sub(x, by)));
     for (; n >= VL; n -= VL, in += VL, out += VL) v_store(out, v_exp(v_sub(v_load(in), by)));
     if (n) v_store_tail(out, v_exp(v_sub(v_load_filled(in, n, by), by)), v_tail(n));
 }

@@ -2,6 +2,26 @@
 #ifndef TR_VEC_MATH_H
 #define TR_VEC_MATH_H
 
+/* Each function here is one long chain of dependent steps, so loops take CHAINS vectors at a time. For x86, GCC weaves
+   such chains together only if asked. */
+enum { CHAINS = 4 };
+#if defined(__GNUC__) && !defined(__clang__) && defined(TR_X86)
+#define TR_WOVEN __attribute__((noinline, optimize("schedule-insns", "fp-contract=off")))
+#else
+#define TR_WOVEN
+#endif
+
+/* Stores `value` of x for each k below CHAINS, where `from` and `to` are addresses in terms of k. */
+#define MAP_CHAINS(from, to, value)                                   \
+    do {                                                              \
+        vf y[CHAINS];                                                 \
+        TR_UNROLL for (int k = 0; k < CHAINS; k++) {                  \
+            vf x = v_load(from);                                      \
+            y[k] = value;                                             \
+        }                                                             \
+        TR_UNROLL for (int k = 0; k < CHAINS; k++) v_store(to, y[k]); \
+    } while (0)
+
 /* Writes x as n ln 2 + r with |r| <= ln 2 / 2, and returns e^r - 1 by a least-squares fit. */
 TR_INLINE vf v_reduced_expm1(vf x, vf *n) {
     *n = v_round(v_mul(x, v_set(1.44269504f)));
@@ -97,6 +117,23 @@ TR_INLINE vf v_erfc(vf x) {
     vf head = v_mul(v_round(v_mul(a, v_set(256.0f))), v_set(1.0f / 256)); /* short enough to square exactly */
     y = v_fma(v_neg(y), v_fma(v_sub(a, head), v_add(a, head), v_fma(head, head, power)), y); /* what `power` lost */
     return v_select(v_less(x, v_zero()), v_sub(v_set(2.0f), y), y);
+}
+
+/* max(x, 0) - a P(-a) for a = |x| and the normal distribution P, with a fit of log(2 P(-a)) that is off by 5e-8. */
+TR_INLINE vf v_gelu(vf x) {
+    static const float fit[8] = {-7.9650456e-07f, 1.37063375e-05f, -6.71856166e-05f, -0.000235668223f,
+                                 0.00506509744f,  -0.0364915035f,  -0.318270076f,    -0.797887878f};
+    vf a = v_min(v_set(11.0f), v_abs(x)), p = v_set(fit[0]), n;
+    TR_UNROLL
+    for (int i = 1; i < 8; i++) p = v_fma(p, a, v_set(fit[i]));
+    p = v_reduced_expm1(v_mul(p, a), &n);
+    vf scale = v_mul(v_pow2(n), v_mul(a, v_set(-0.5f)));
+    return v_add(v_max(v_zero(), x), v_fma(p, scale, scale));
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2 u). */
+TR_INLINE vf v_gelu_tanh(vf x) {
+    return v_mul(x, v_sigmoid(v_mul(x, v_fma(v_mul(x, x), v_set(0.0713548163f), v_set(1.59576912f)))));
 }
 
 #endif

@@ -2,13 +2,13 @@
 
 from tailrace.environment import Environment
 from tailrace.graph.ir import Block
-from tailrace.graph.passes import activations, chains, epilogues, layers, layout, simplify
+from tailrace.graph.passes import activations, chains, epilogues, gelu, layers, layout, simplify
 from tailrace.graph.passes.freeze import Usage, freeze, touches_variables, written_variables
 from tailrace.graph.passes.hoisting import hoist
 from tailrace.graph.passes.prune import prune
 from tailrace.graph.passes.rewriting import rewrite
 
-_FUSIONS = (layout.RULES, activations.RULES | layers.RULES, epilogues.RULES)
+_FUSIONS = (layout.RULES, activations.RULES | gelu.RULES | layers.RULES, epilogues.RULES)
 
 
 def _simplify(block: Block, environment: Environment) -> None:
