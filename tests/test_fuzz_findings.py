@@ -43,3 +43,8 @@ def test_strings_that_python_makes_count_against_the_limit(build):
     with pytest.raises(tailrace.LimitError):
         g.load(limits=tailrace.Limits(max_bytes=1 << 20)).execute({}, output)
     assert g.load().execute({}, output).size
+
+
+def test_a_bad_escape_where_warnings_are_errors():
+    with pytest.raises(tailrace.ModelFormatError, match="escape"):
+        tailrace.load({"g.pbtxt": node("a\\-b", "NoOp").encode()})

@@ -59,5 +59,5 @@ def _parse_text(kind: str, data: bytes) -> Any:
     text = data.decode("utf-8-sig")
     try:
         return text_format.Parse(text, message_class(kind)(), allow_unknown_field=True, descriptor_pool=_pool())
-    except text_format.Error as error:
+    except (text_format.Error, DeprecationWarning) as error:  # a bad escape, in a host where warnings are errors
         raise ValueError(error) from error
