@@ -22,10 +22,11 @@ demo: build
 test: build $(VENV)/.extra-test
 	$(BIN)/python -m pytest -q
 
+# cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $$(find pyx -name '*.pyx' -o -name '*.pxd')
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint $$(find pyx -name '*.pyx' -o -name '*.pxd')
 	$(BIN)/mypy
 
 conformance: build $(VENV)/.extra-all
