@@ -56,9 +56,10 @@ SIZES = {batch: 200, nodes: 10_000, branches: 500, iterations: 100_000, keys: 40
 
 def measure(name, size):
     globals()[name](3)
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    before, start = resource.getrusage(resource.RUSAGE_SELF), time.perf_counter()
     globals()[name](int(size))
-    print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+    after, seconds = resource.getrusage(resource.RUSAGE_SELF), time.perf_counter() - start
+    print(seconds, after.ru_utime - before.ru_utime, after.ru_maxrss - before.ru_maxrss)
 
 
 if __name__ == "__main__" and sys.argv[1:]:
@@ -67,6 +68,5 @@ elif __name__ == "__main__":
     for work, size in SIZES.items():
         commands = ([sys.executable, __file__, work.__name__, str(size * factor)] for factor in (1, 10))
         small, large = (np.array(subprocess.check_output(command).split(), float) for command in commands)
-        print(
-            f"{work.__name__:12} {size:8,}: time x{large[0] / small[0]:.1f}, memory x{large[1] / max(small[1], 1):.1f}"
-        )
+        wall, user, memory = large / small
+        print(f"{work.__name__:12} {size:8,}: time x{wall:.1f}, user time x{user:.1f}, memory x{memory:.1f}")
