@@ -34,6 +34,11 @@ DIRECTIVES = {
     "auto_pickle": False,
     "binding": False,
 }
+MACROS = [
+    ("NPY_TARGET_VERSION", "NPY_1_23_API_VERSION"),  # NumPy 2.2 and older would hide PyDataMem_SetHandler
+    ("NPY_NO_DEPRECATED_API", "NPY_1_23_API_VERSION"),
+    ("CYTHON_CLINE_IN_TRACEBACK", "0"),
+]
 
 
 def write_if_changed(path: Path, text: str) -> None:
@@ -79,7 +84,7 @@ def extension(module: Path) -> Extension:
         [module.as_posix(), *units],
         depends=sorted(path.as_posix() for path in headers | {SOURCES / "platform.h"}),
         include_dirs=[str(SOURCES), str(SIMD.parent), numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_23_API_VERSION"), ("CYTHON_CLINE_IN_TRACEBACK", "0")],
+        define_macros=MACROS,
     )
 
 
@@ -111,6 +116,7 @@ class BuildCore(build_ext):
                 # Kernels say where they fuse a multiply and an add, so that a result never depends on the compiler.
                 module.extra_compile_args = ["-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno"]
                 module.extra_compile_args += ["-fwrapv", "-fno-strict-aliasing", *(SANITIZERS if CHECKED else ["-g0"])]
+                module.extra_compile_args += ["-Werror=implicit-function-declaration"]  # or it fails at import
                 module.extra_link_args = SANITIZERS if CHECKED else ["-s"] * (sys.platform == "linux")
         super().build_extensions()
 

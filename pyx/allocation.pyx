@@ -32,7 +32,7 @@ cdef void* bounded_malloc(void* limit, size_t size) noexcept nogil:
 
 
 cdef void* bounded_calloc(void* limit, size_t count, size_t size) noexcept nogil:
-    return calloc(count, size) if count <= <size_t>limit // max(size, 1) else NULL
+    return calloc(count, size) if size == 0 or count <= <size_t>limit // size else NULL
 
 
 cdef void* bounded_realloc(void* limit, void* memory, size_t size) noexcept nogil:

@@ -328,6 +328,7 @@ cdef int64_t find_all(
     cdef int64_t i, entry, count, found = 0, start = 0, key_bytes = item_size(table.key_dtype)
     cdef uint64_t[BATCH] hashes
     cdef const char* sources[BATCH]
+    cdef const char* values = table.values
     cdef const char* batch
     while start < keys.size:
         batch, count = keys.data + start * key_bytes, min(keys.size - start, <int64_t>BATCH)
@@ -337,7 +338,7 @@ cdef int64_t find_all(
                 fetch_texts(table, hashes, count)
         for i in range(count):
             entry = probe(table, hashes[i], batch, i).entry if table.count else 0
-            sources[i] = table.values + (entry - 1) * value_bytes if entry else default + (start + i) * default_step
+            sources[i] = values + (entry - 1) * value_bytes if entry else default + (start + i) * default_step
             found += entry != 0
             tr_prefetch(sources[i])
         for i in range(count):

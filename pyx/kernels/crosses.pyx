@@ -126,16 +126,17 @@ cdef class Cross(Kernel):
     cdef int hash(
         self, Call* call, Column* columns, int count, const int64_t* ends, int64_t rows, uint64_t* target
     ) except -1 nogil:
-        cdef Tensor** last = call.inputs + call.input_count
+        cdef Tensor** options
         cdef uint64_t state, buckets = self.buckets
         cdef const int64_t* salt = NULL
         cdef int64_t i, row
         cdef int k
         if self.method == SALTED:
-            if call.input_count < 4 or last[-2].dtype != BOOL or last[-2].size != 1 or last[-1].size != 2:
+            options = call.inputs + max(call.input_count - 3, 0)
+            if call.input_count < 4 or options[1].dtype != BOOL or options[1].size != 1 or options[2].size != 2:
                 fail("strong_hash must be a bool, and the salt two numbers")
-            buckets = max(read_int(last[-3], "num_buckets"), 0)
-            salt = read_ints(call, last[-1], "the salt") if last[-2].data[0] else NULL
+            buckets = max(read_int(options[0], "num_buckets"), 0)
+            salt = read_ints(call, options[2], "the salt") if options[1].data[0] else NULL
         for k in range(count):
             columns[k].hashes = <uint64_t*>scratch(call, columns[k].values.size, sizeof(uint64_t))
             hash_features(columns + k, self.method == SALTED, salt)
