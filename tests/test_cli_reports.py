@@ -49,7 +49,9 @@ def test_the_snippet_runs(capsys):
 def test_a_skeleton_becomes_a_plugin(capsys):
     Path("g.pbtxt").write_text(node("x", "Placeholder", dtype=FLOAT) + node("y", "Cube", "x"))
     skeleton = inspect(capsys, "g.pbtxt")["missing_ops"]["Cube"]["skeleton"]
-    Path("cube.py").write_text("import tailrace\n" + skeleton.replace("raise NotImplementedError", "return x0**3"))
+    Path("cube.py").write_text(
+        "import tailrace\n" + skeleton.replace("raise NotImplementedError", "return x0 * x0 * x0")
+    )
     assert main(["run", "g.pbtxt", "--input", "2", "--plugin", "cube.py"]) == 0
     tailrace.deregister_op("Cube")
     assert capsys.readouterr().out == "y: float32[]\n8.\n"

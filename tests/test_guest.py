@@ -217,6 +217,20 @@ def test_memory_is_flat(tmp_path, work, slack):
 
 
 @on_linux
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_host_keeps_its_denormals(dtype):
+    code = f"""
+import numpy as np
+from graphs import run_op
+run_op("UnsortedSegmentMax", np.ones(2, "{dtype}"), np.int32([0, 0]), np.int32(2))
+limits = np.finfo("{dtype}")
+assert limits.smallest_subnormal > 0 and limits.tiny / 2 > 0
+"""
+    command = [sys.executable, "-W", "error", "-c", code]
+    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_importing_starts_no_thread_and_prints_nothing():
     count = "len(os.listdir('/proc/self/task'))"
     code = f"import os, numpy; before = {count}; from tailrace import *; assert {count} == before"

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 _MOST_PLANS = 64
 
+# Older NumPy measures these once, for the whole process. During a call it would find no denormals, and warn.
+np.finfo(np.float32)
+np.finfo(np.float64)
+
 # The names fed, the names fetched, and the signature that asks, if one does.
 Key = tuple[tuple[str, ...], tuple[str, ...], str | None]
 

@@ -50,6 +50,11 @@ def test_a_bad_column_is_named(table, columns, cause):
 def test_a_dlpack_tensor():
     class Tensor:
         array = np.float32([[1, 2], [3, 4]]).T
-        __dlpack__, __dlpack_device__ = staticmethod(array.__dlpack__), staticmethod(array.__dlpack_device__)
+
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return self.array.__dlpack_device__()
 
     assert echo(x=("DT_FLOAT", 2, 2))(Tensor()) == {"x": [[1, 3], [2, 4]]}
