@@ -222,7 +222,7 @@ def test_the_host_keeps_its_denormals(dtype):
     code = f"""
 import numpy as np
 from graphs import run_op
-run_op("UnsortedSegmentMax", np.ones(2, "{dtype}"), np.int32([0, 0]), np.int32(2))
+run_op("QuantizeAndDequantizeV2", np.ones(2, "{dtype}"), np.{dtype}(0), np.{dtype}(1))
 limits = np.finfo("{dtype}")
 assert limits.smallest_subnormal > 0 and limits.tiny / 2 > 0
 """
