@@ -94,7 +94,7 @@ class Runner:
                 self.model.graph, self._request(key), self.environment, {**REGISTRY.ops, **self.ops}
             ).block
 
-    def run_unfused(self, key: Key, values: Collection[Any], recorder: Recorder | None) -> list[Array]:
+    def run_unfused(self, key: Key, values: Collection[Any], recorder: Recorder) -> list[Array]:
         """With a step for each node that `lower` gives. The plan is not kept."""
         with self._lock:
             return self._run_locked(self._compile(self._request(key), fuses=False), values, None, recorder)

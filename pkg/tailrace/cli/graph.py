@@ -9,6 +9,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from tailrace._core.recorder import Recorder
 from tailrace.cli.call import Call
 from tailrace.cli.inputs import read_feeds
 from tailrace.cli.options import add_input_options, add_model_options, load_model
@@ -36,14 +37,15 @@ def _draw(call: Call, feeds: dict[str, Any], timed: bool) -> list[dict[str, Any]
     try:
         feeds = feeds | arrays_of(find_samples(call, feeds))
         key, values = call.key(feeds), feeds.values()
-        outputs = {name: str(TensorSpec(result.dtype, result.shape)) for name, result in call(feeds).items()}
-        shapes = profile(lambda recorder: call.runner.run_unfused(key, values, recorder), 1).steps
+        results = call.runner.run_unfused(key, values, seen := Recorder())
+        outputs = {name: str(TensorSpec(result.dtype, result.shape)) for name, result in zip(call.outputs, results)}
+        shapes = {(step.name, step.op): made for step, _, made, *_ in seen.samples() if made}
         times = profile(lambda recorder: call.runner.run(key, values, None, recorder), 5).steps if timed else ()
     except TailraceError as error:
         if timed or feeds:
             raise
         print(printable(f"tailrace: the page has no shapes, since a call fails: {error}"), file=sys.stderr)
-        feeds, outputs, shapes, times = dict.fromkeys(call.inputs), dict.fromkeys(call.outputs, ""), (), ()
+        feeds, outputs, shapes, times = dict.fromkeys(call.inputs), dict.fromkeys(call.outputs, ""), {}, ()
     inputs = {name: str(call.spec(name)) for name in feeds}
     return outline(call.runner.lower(call.key(feeds)), inputs, outputs, shapes, times)
 

@@ -6,15 +6,18 @@ from itertools import takewhile
 from operator import eq
 from typing import Any
 
+from tailrace.dtypes import TensorSpec
 from tailrace.graph.ir import LOOP, MISSING, Block, Node, Value
 from tailrace.profiling import StepProfile
 
+Shapes = Mapping[tuple[str, str], Sequence[TensorSpec]]  # of each node's outputs, by its name and op
+
 
 class _Outline:
-    def __init__(self, shapes: Sequence[StepProfile], times: Sequence[StepProfile]) -> None:
+    def __init__(self, shapes: Shapes, times: Sequence[StepProfile]) -> None:
         self.nodes: list[dict[str, Any]] = []
         self.makers: dict[Value, int] = {}
-        self.shapes = {(step.name, step.op): step.outputs for step in shapes if step.outputs}
+        self.shapes = shapes
         self.seconds: Counter[str] = Counter()
         for step in times:
             self.seconds[step.name] += step.seconds  # type: ignore[assignment]
@@ -67,7 +70,7 @@ def outline(
     block: Block,
     inputs: Mapping[str, str],
     outputs: Mapping[str, str],
-    shapes: Sequence[StepProfile],
+    shapes: Shapes,
     times: Sequence[StepProfile],
 ) -> list[dict[str, Any]]:
     drawn = _Outline(shapes, times)
