@@ -141,8 +141,7 @@ cdef int arena_admit(Arena* arena, int64_t size) except -1 nogil:
 cdef Buffer* buffer_new(Arena* arena, int64_t size) except NULL nogil:
     cdef Buffer* buffer
     cdef int size_class = 0
-    if size > arena.limit - arena.used:
-        refuse(arena, size, True)
+    arena_admit(arena, size)
     if TR_SANITIZED:
         buffer = new_exact(arena, size)
     elif size > LARGEST_SMALL:

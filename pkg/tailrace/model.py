@@ -10,6 +10,7 @@ from tailrace.environment import Environment
 from tailrace.errors import InvalidArgumentError, LimitError
 from tailrace.formats import read_model
 from tailrace.formats.definitions import ModelDef
+from tailrace.formats.nodes import DEFAULT_SIGNATURE
 from tailrace.limits import Limits, checked
 from tailrace.naming import printable, unknown_name
 from tailrace.registry import OpFunction, check_op
@@ -18,8 +19,6 @@ from tailrace.signature import Signature
 
 if TYPE_CHECKING:
     from tailrace.profiling import Profile
-
-DEFAULT_SIGNATURE = "serving_default"
 
 
 def load(

@@ -35,7 +35,7 @@ class State:
         from tailrace._core.kernels.variables import Variable, VariableMemory
 
         if (container, name) not in self.variables:
-            self._memory = self._memory or VariableMemory(min(self._limits.max_bytes, 1 << 62))
+            self._memory = self._memory or VariableMemory(self._limits.max_bytes)
             variable = Variable(name, dtype, shape, self._memory, self.resources)
             self.variables[container, name] = self.variables_by_handle[variable.handle] = variable
             self._apply_awaited()
@@ -103,7 +103,7 @@ class State:
     def _abandon_memory(self) -> None:
         """In a forked child: a thread of the parent may have been changing the variables' arena."""
         if self._memory is not None:
-            self._memory = type(self._memory)(min(self._limits.max_bytes, 1 << 62))
+            self._memory = type(self._memory)(self._limits.max_bytes)
             for variable in self.variables.values():
                 variable.move_on(self._memory)
 

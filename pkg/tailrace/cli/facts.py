@@ -8,9 +8,10 @@ from tailrace.cli.call import Call
 from tailrace.cli.samples import find_samples, guesses
 from tailrace.dtypes import TensorSpec, dtype_name
 from tailrace.errors import TailraceError
+from tailrace.formats.nodes import DEFAULT_SIGNATURE
 from tailrace.graph.ir import MISSING
 from tailrace.graph.order import callees
-from tailrace.model import DEFAULT_SIGNATURE, Model
+from tailrace.model import Model
 from tailrace.ops.origins import origin
 
 if TYPE_CHECKING:

@@ -18,6 +18,8 @@ from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import InvalidArgumentError
 from tailrace.extras import require
 
+JSON_LINES_ENDINGS = (".jsonl", ".ndjson")
+JSON_ENDINGS = (".json", *JSON_LINES_ENDINGS)
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _LOOKS_LIKE_FILE = re.compile(r"\S*\.(npy|npz|txt|csv|json|png|jpe?g|gif|bmp|webp|wav)", re.IGNORECASE)
 
@@ -108,7 +110,7 @@ def _split(item: str) -> tuple[str | None, str]:
 def request_source(arguments: argparse.Namespace) -> str | None:
     """The JSON request or JSON Lines among the inputs, which must then be the only one."""
     unnamed = (source for name, source in map(_split, arguments.input) if name is None)
-    found = [source for source in unnamed if source == "-" or ending(source) in (".json", ".jsonl", ".ndjson")]
+    found = [source for source in unnamed if source == "-" or ending(source) in JSON_ENDINGS]
     if found and len(arguments.input) > 1:
         raise InvalidArgumentError(f"{found[0]} holds all the inputs, so there can be no other --input")
     return found[0] if found else None

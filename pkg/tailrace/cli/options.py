@@ -8,6 +8,7 @@ from importlib import import_module
 
 import tailrace
 from tailrace.errors import InvalidArgumentError
+from tailrace.formats.nodes import DEFAULT_SIGNATURE
 
 
 def positive(text: str) -> int:
@@ -33,7 +34,7 @@ def _pixel_map(text: str) -> tuple[float, float]:
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model's file, or the folder that holds it")
     group = parser.add_argument_group("loading")
-    group.add_argument("--signature", default="serving_default", metavar="NAME", help="default: %(default)s")
+    group.add_argument("--signature", default=DEFAULT_SIGNATURE, metavar="NAME", help="default: %(default)s")
     group.add_argument("--tags", default="serve", metavar="A,B", help="of a SavedModel's graph (default: %(default)s)")
     group.add_argument("--checkpoint", metavar="PREFIX", help="restore this one in place of the model's own")
     group.add_argument("--threads", type=int, metavar="N", help="default: as many as the process may use")

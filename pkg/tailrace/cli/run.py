@@ -11,7 +11,7 @@ import numpy as np
 
 from tailrace.cli.arrays import write_npz
 from tailrace.cli.call import Call
-from tailrace.cli.inputs import ending, read_feeds, request_source
+from tailrace.cli.inputs import JSON_ENDINGS, JSON_LINES_ENDINGS, ending, read_feeds, request_source
 from tailrace.cli.labels import describe_classes, read_labels, top_classes
 from tailrace.cli.options import add_input_options, add_model_options, load_model, positive
 from tailrace.cli.serving import answer, feeds_of_request, predictions
@@ -28,7 +28,6 @@ EXAMPLES = """examples:
   tailrace run exported --input rows.jsonl -o predictions.jsonl
 """
 Results = dict[str, Array]
-_JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +50,7 @@ def main(arguments: argparse.Namespace) -> None:
     if source not in (None, "-") and os.path.exists(destination or "") and os.path.samefile(source, destination):
         raise InvalidArgumentError(f"-o would overwrite the input {source}")
     with load_model(arguments) as model:
-        if source is not None and ending(source) in _JSON_ENDINGS[1:]:
+        if source is not None and ending(source) in JSON_LINES_ENDINGS:
             return _stream(Call(model, arguments.output), source, finish, arguments)
         if source is None:
             call, count = Call(model, arguments.output), None
@@ -62,7 +61,7 @@ def main(arguments: argparse.Namespace) -> None:
             call = Call(model, arguments.output, named and str(named))
             feeds, count = feeds_of_request(call, request, source)
         results = finish(call(feeds))
-    if destination is not None and ending(destination) not in _JSON_ENDINGS:
+    if destination is not None and ending(destination) not in JSON_ENDINGS:
         write_npz(destination, results)
     elif destination is not None or source is not None:
         _write_lines([json.dumps(answer(results, count))], destination)
@@ -81,7 +80,7 @@ def _stream(call: Call, source: str, finish: Callable[[Results], Results], argum
     from tailrace.cli.stream import run_lines
 
     destination, size = arguments.destination, arguments.batch_size
-    if destination is None or ending(destination) in _JSON_ENDINGS:
+    if destination is None or ending(destination) in JSON_ENDINGS:
         batches = run_lines(call, source, size, lambda results, count: predictions(finish(results), count))
         rows = (row for batch in batches for row in batch)
         is_document = ending(destination or "") == ".json"
