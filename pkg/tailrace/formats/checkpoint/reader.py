@@ -48,7 +48,8 @@ class Checkpoint:
             name: TensorSpec(_listed_dtype(dtype), shape) for name, (dtype, shape) in self._storage.variables.items()
         }
 
-    def _slice_set(self, name: str) -> TensorSliceSet:
+    def slices(self, name: str) -> TensorSliceSet:
+        """A variable's stored slices, each tagged with the name of its file."""
         if not isinstance(name, str) or name not in self.variables:
             raise unknown_name(f"the checkpoint {self.prefix}", "variable", name, self.variables)
         if name not in self._slices:
@@ -62,13 +63,13 @@ class Checkpoint:
         return self._slices[name]
 
     def parts(self, name: str) -> list[tuple[TensorSlice, str]]:
-        """A variable's stored slices, each with the name of its file."""
-        self._slice_set(name)
+        """The same slices and tags, as a list."""
+        self.slices(name)
         return list(self._storage.parts(name))
 
     def read(self, name: str, slice: "SliceLike | None" = None) -> Array:
         """A variable, or the part of it that TensorFlow's text "0,4:-", a TensorSlice or Python slices name."""
-        slices = self._slice_set(name)
+        slices = self.slices(name)
         wanted = as_slice(... if slice is None or (isinstance(slice, str) and not slice) else slice, slices.shape)
         parts, dtype = slices.query_meta(wanted), numpy_dtype(self._storage.variables[name].dtype)
         if parts is None:
