@@ -216,7 +216,6 @@ def test_memory_is_flat(tmp_path, work, slack):
         assert process.submit(work, write_saved_model(tmp_path)).result() < slack
 
 
-@on_linux
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_host_keeps_its_denormals(dtype):
     code = f"""
@@ -231,6 +230,7 @@ assert limits.smallest_subnormal > 0 and limits.tiny / 2 > 0
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+@on_linux
 def test_importing_starts_no_thread_and_prints_nothing():
     count = "len(os.listdir('/proc/self/task'))"
     code = f"import os, numpy; before = {count}; from tailrace import *; assert {count} == before"
