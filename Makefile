@@ -9,6 +9,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Without build isolation, pip and setup.py compile with the same headers and share their object files.
 INSTALL_EDITABLE := $(INSTALL) --no-build-isolation --editable
 
+# The folders of conformance cases that must pass.
+DELIVERED := ops/tfjs ops/serving graphs/control graphs/tables graphs/tfjs graphs/savedmodel checkpoints bench zoo breadth
+
 SECONDS ?= 600
 # Python itself has no sanitizer, so their runtime is preloaded. Leaks have tests of their own.
 SANITIZED := PYTHONPATH="$(CURDIR)/build/checked/lib" ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
@@ -31,7 +34,7 @@ lint: $(VENV)/.extra-lint
 
 conformance: build $(VENV)/.extra-all
 	@test -f "$(CONFORMANCE)/check.py" || { echo "$(CONFORMANCE) has no check.py: set CONFORMANCE" >&2; exit 1; }
-	cd "$(CONFORMANCE)" && "$(abspath $(BIN))/python" -B check.py ops graphs checkpoints bench zoo
+	cd "$(CONFORMANCE)" && "$(abspath $(BIN))/python" -B check.py $(DELIVERED)
 
 build: $(VENV)/.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace
