@@ -17,7 +17,7 @@ SECONDS ?= 600
 SANITIZED := PYTHONPATH="$(CURDIR)/build/checked/lib" ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
     LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)"
 
-.PHONY: demo test lint conformance build checked test-checked fuzz test-sdist test-neon clean
+.PHONY: demo test lint generate conformance build checked test-checked fuzz test-sdist test-neon clean
 
 demo: build
 	$(BIN)/python examples/digits/demo.py
@@ -30,7 +30,11 @@ lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint $$(find pyx -name '*.pyx' -o -name '*.pxd')
+	$(BIN)/clang-format --dry-run --Werror $$(find pyx examples bench -name '*.[ch]')
 	$(BIN)/mypy
+
+generate: build
+	$(BIN)/python scripts/generate.py
 
 conformance: build $(VENV)/.extra-all
 	@test -f "$(CONFORMANCE)/check.py" || { echo "$(CONFORMANCE) has no check.py: set CONFORMANCE" >&2; exit 1; }

@@ -13,7 +13,20 @@ from setuptools.command.build_ext import build_ext
 
 SOURCES = Path("pyx")
 SIMD = SOURCES / "kernels" / "simd"
+PLATFORM = SOURCES / "runtime" / "platform.h"
 INSTRUCTION_SETS = ("generic", "avx2", "avx512", "neon")
+
+# A host's `cimport` of these released paths goes on working.
+ONCE_AT_THE_TOP = {
+    "parts": "containers context hash_table ragged resources sequence slice_set table",
+    "runtime": "arena boundary cpu executor fingerprint kernel platform recorder tensor threads watch",
+}
+MOVED_KERNELS = {
+    "kernels/broadcast": "kernels.math.broadcast",
+    "kernels/sparse/__init__": "kernels.sparse.tensors",
+    "kernels/text/__init__": "kernels.text.spans",
+    "kernels/window": "kernels.nn.window",
+}
 
 # TAILRACE_CHECKED=1 turns on Cython's bounds checks, AddressSanitizer and UndefinedBehaviorSanitizer.
 CHECKED = os.environ.get("TAILRACE_CHECKED") == "1"
@@ -50,11 +63,24 @@ def write_if_changed(path: Path, text: str) -> None:
 
 def stage_declarations(root: Path) -> Path:
     """Lay the .pxd files out as the package they describe, where `cimport tailrace._core...` finds them."""
-    for package in ("tailrace", "tailrace/_core", "tailrace/_core/kernels"):
-        write_if_changed(root / package / "__init__.pxd", "")
+    core = root / "tailrace" / "_core"
+    write_if_changed(root / "tailrace" / "__init__.pxd", "")
     for path in SOURCES.rglob("*.pxd"):
-        write_if_changed(root / "tailrace" / "_core" / path.relative_to(SOURCES), path.read_text("utf-8"))
+        relative = path.relative_to(SOURCES)
+        write_if_changed(core / relative, path.read_text("utf-8"))
+        for package in relative.parents:
+            write_if_changed(core / package / "__init__.pxd", "")
     return root
+
+
+def stage_for_hosts(root: Path) -> None:
+    """Also the headers that the declarations need, and the paths that earlier releases had."""
+    core = stage_declarations(root) / "tailrace" / "_core"
+    write_if_changed(root / "runtime" / "platform.h", PLATFORM.read_text("utf-8"))
+    write_if_changed(root / "kernels" / "simd" / "isa.h", (SIMD / "isa.h").read_text("utf-8"))
+    moved = [(name, f"{folder}.{name}") for folder, names in ONCE_AT_THE_TOP.items() for name in names.split()]
+    for old, new in [*moved, *MOVED_KERNELS.items()]:
+        write_if_changed(core / f"{old}.pxd", f"from tailrace._core.{new} cimport *\n")
 
 
 def simd_sources(module: Path) -> list[str]:
@@ -63,7 +89,7 @@ def simd_sources(module: Path) -> list[str]:
     units = []
     for family in sorted(set(re.findall(r'cdef extern from "simd/(\w+)\.h"', text))):
         for isa in INSTRUCTION_SETS if (SIMD / f"{family}.c").exists() else ():
-            unit = GENERATED / "simd" / module.stem / f"{family}_{isa}.c"
+            unit = GENERATED / "simd" / module.relative_to(SOURCES).with_suffix("") / f"{family}_{isa}.c"
             source = f'#define TR_BUILD_{isa.upper()}\n#define TR_SOURCE "{family}.c"\n#include "simd/unit.h"\n'
             write_if_changed(unit, source)
             units.append(unit.as_posix())
@@ -82,7 +108,7 @@ def extension(module: Path) -> Extension:
     return Extension(
         ".".join(("tailrace", "_core", *module.relative_to(SOURCES).with_suffix("").parts)),
         [module.as_posix(), *units],
-        depends=sorted(path.as_posix() for path in headers | {SOURCES / "platform.h"}),
+        depends=sorted(path.as_posix() for path in headers | {PLATFORM}),
         include_dirs=[str(SOURCES), str(SIMD.parent), numpy.get_include()],
         define_macros=MACROS,
     )
@@ -99,7 +125,7 @@ class BuildCore(build_ext):
             self.build_lib = str(GENERATED / "lib")
             self.build_temp = str(GENERATED / sys.implementation.cache_tag)
             compileall.compile_dir("pkg", quiet=1)  # as pip does for other installs; it halves the time to import
-        stage_declarations(Path("pkg" if self.inplace or self.editable_mode else self.build_lib, "tailrace", "include"))
+        stage_for_hosts(Path("pkg" if self.inplace or self.editable_mode else self.build_lib, "tailrace", "include"))
         super().run()
 
     def build_extensions(self) -> None:

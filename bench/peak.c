@@ -31,7 +31,8 @@ static double gigaflops(void) {
     vector sums[SUMS], factor = (vector){0} + one, term = factor - one;
     EACH_SUM(i) sums[i] = factor + (float)i;
     double start = now();
-    for (long step = 0; step < steps; step++) EACH_SUM(i) sums[i] = sums[i] * factor + term;
+    for (long step = 0; step < steps; step++)
+        EACH_SUM(i) sums[i] = sums[i] * factor + term;
     EACH_SUM(i) sink = sums[i][0];
     return 2.0 * steps * SUMS * (BYTES / 4) / (now() - start) / 1e9;
 }
@@ -41,7 +42,8 @@ static double gigabytes(const vector *data, long bytes) {
     vector sums[SUMS] = {0};
     double start = now();
     for (long pass = 0; pass < passes; pass++)
-        for (long at = 0; at < count; at += SUMS) EACH_SUM(i) sums[i] += data[at + i];
+        for (long at = 0; at < count; at += SUMS)
+            EACH_SUM(i) sums[i] += data[at + i];
     EACH_SUM(i) sink = sums[i][0];
     return (double)count * BYTES * passes / (now() - start) / 1e9;
 }
@@ -52,11 +54,13 @@ int main(void) {
     double best = 0, rate;
     if (!data) return 1;
     memset(data, 0x3f, sizes[3]);
-    for (int round = 0; round < ROUNDS; round++) best = (rate = gigaflops()) > best ? rate : best;
+    for (int round = 0; round < ROUNDS; round++)
+        best = (rate = gigaflops()) > best ? rate : best;
     printf("multiply-adds: %6.1f GFLOP/s\n", best);
     for (int i = 0; i < 4; i++) {
         best = 0;
-        for (int round = 0; round < ROUNDS; round++) best = (rate = gigabytes(data, sizes[i])) > best ? rate : best;
+        for (int round = 0; round < ROUNDS; round++)
+            best = (rate = gigabytes(data, sizes[i])) > best ? rate : best;
         printf("reading %6ld KiB: %6.1f GB/s\n", sizes[i] >> 10, best);
     }
     free(data);

@@ -27,6 +27,6 @@ PYTHONPATH=$work/site CC=aarch64-linux-gnu-gcc CFLAGS="-I$headers -idirafter $ro
     arm_python setup.py --quiet build --build-base "$work" --build-lib "$work/lib"
 
 export PYTHONPATH=$work/lib:$work/site
-arm_python -c 'from tailrace._core.cpu import available_instruction_sets as sets; assert "neon" in sets()'
+arm_python -c 'from tailrace._core.runtime.cpu import available_instruction_sets as sets; assert "neon" in sets()'
 arm_python -m pytest -q -p no:cacheprovider -k 'not generic' \
-    tests/test_{convolution,elementwise,fast_paths,fusion,indexing,matmul,movement,normalization,pooling,reduction,resize}.py
+    tests/ops/{array,math,nn} tests/ops/image/test_resize.py tests/graph/test_fusion.py

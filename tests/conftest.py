@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tailrace._core.cpu import available_instruction_sets
+from tailrace._core.runtime.cpu import available_instruction_sets
 
 
 @pytest.fixture(params=available_instruction_sets())

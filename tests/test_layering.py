@@ -7,43 +7,43 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "pkg" / "tailrace"
+# A module belongs to the longest of these names that starts its own.
 ORDER = """
-    errors naming extras dtypes limits forking cores conversion columns registry profiling
-    formats state environment ops graph
-    runner signature pickling model distributed __init__
+    _moved errors extras dtypes limits runtime.forking runtime.processors feeds runtime.registry profiling _core
+    formats.files formats.definitions formats runtime ops graph
+    runtime.plans runtime.runner runtime.pickling signature model distributed __init__
     cli __main__ _pyinstaller
-"""
+""".split()  # noqa: SIM905
 
 
-def part_of(names):
-    return names[0].removesuffix(".py") if names else "__init__"
+def rank_of(module):
+    parts = [part for part in ORDER if f"{module}.".startswith(f"{part}.")]
+    return ORDER.index(max(parts, key=len))
 
 
-def imports(tree):
-    """Those for the type checker alone do not count."""
-    for item in ast.iter_child_nodes(tree):
+def imports(path):
+    """Those for the type checker count too."""
+    for item in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(item, ast.ImportFrom):
             assert item.level == 0
-            yield item.module
+            yield from (f"{item.module}.{alias.name}" for alias in item.names)
         elif isinstance(item, ast.Import):
             yield from (alias.name for alias in item.names)
-        elif not (isinstance(item, ast.If) and ast.unparse(item.test) == "TYPE_CHECKING"):
-            yield from imports(item)
 
 
-@pytest.mark.parametrize(
-    "part", sorted({part_of(path.relative_to(PACKAGE).parts) for path in PACKAGE.rglob("*.py")} - {"_core"})
-)
+@pytest.mark.parametrize("part", ORDER)
 def test_a_part_imports_only_earlier_ones(part):
-    order = ORDER.split()
-    allowed = {"_core", *order[: order.index(part) + 1]}
-    for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]:
-        modules = [module.split(".") for module in imports(ast.parse(path.read_text("utf-8")))]
-        assert {part_of(names[1:]) for names in modules if names[0] == "tailrace"} <= allowed, path
+    for path in PACKAGE.rglob("*.py"):
+        if rank_of(".".join(path.relative_to(PACKAGE).with_suffix("").parts)) != ORDER.index(part):
+            continue
+        for module in imports(path):
+            package, _, name = module.partition(".")
+            if package == "tailrace" and not name.startswith("_core"):
+                is_exported = "." not in name and name not in ORDER
+                assert rank_of("__init__" if is_exported else name) <= ORDER.index(part), (path, module)
 
 
 def test_the_core_imports_only_the_first_parts():
-    order = ORDER.split()
     for path in (PACKAGE.parents[1] / "pyx").rglob("*.pyx"):
-        used = set(re.findall(r"^\s*(?:from|import) tailrace\.(\w+)", path.read_text("utf-8"), re.MULTILINE))
-        assert used <= {"_core", *order[: order.index("formats")]}, path
+        for module in re.findall(r"^\s*(?:from|import) tailrace\.([\w.]+)", path.read_text("utf-8"), re.MULTILINE):
+            assert rank_of(module) <= ORDER.index("_core"), (path, module)

@@ -119,5 +119,7 @@ for op, *inputs in [("Fill", [1 << 29], 1.0), ("Diag", np.ones(1 << 14, np.compl
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
 def test_running_out_of_memory_is_a_limit_error():
-    done = subprocess.run([sys.executable, "-c", CAPPED], cwd=Path(__file__).parent, capture_output=True, check=False)
+    done = subprocess.run(
+        [sys.executable, "-c", CAPPED], cwd=Path(__file__).with_name("support"), capture_output=True, check=False
+    )
     assert done.stdout.split() == [b"1048576"] * 2, done.stderr

@@ -29,7 +29,8 @@ static PyObject *cube(PyObject *self, PyObject *node) {
     const float *values = x.buf;
     int fits = x.len == sizeof cubes && strcmp(x.format, "f") == 0;
     printf("Cube reads %s\n", values == input ? "the host's own array" : "a copy");
-    for (int i = 0; fits && i < COUNT; i++) cubes[i] = values[i] * values[i] * values[i];
+    for (int i = 0; fits && i < COUNT; i++)
+        cubes[i] = values[i] * values[i] * values[i];
     PyBuffer_Release(&x);
     return fits ? wrap(cubes, PyBUF_READ) : PyErr_Format(PyExc_ValueError, "Cube takes %d floats", COUNT);
 }
@@ -43,7 +44,8 @@ int main(int argc, char **argv) {
     must(PyObject_CallMethod(tailrace, "register_op", "sN", "Cube", must(PyCFunction_New(&definition, NULL))));
     PyObject *model = must(PyObject_CallMethod(tailrace, "load", "s", argv[1]));
     must(PyObject_CallMethod(model, "predict", "N{sN}", wrap(input, PyBUF_READ), "y", wrap(output, PyBUF_WRITE)));
-    for (int i = 0; i < COUNT; i++) printf("%g\n", output[i]);
+    for (int i = 0; i < COUNT; i++)
+        printf("%g\n", output[i]);
     must(PyObject_CallMethod(model, "close", NULL));
     return Py_FinalizeEx() ? 1 : 0;
 }

@@ -2,11 +2,11 @@
 
 from libc.stdint cimport int64_t
 
-from tailrace._core.hash_table cimport HashTable
-from tailrace._core.ragged cimport RaggedGather, fill_gather, measure_gather
-from tailrace._core.slice_set cimport TensorSliceSet, slices_query
-from tailrace._core.table cimport table_find
-from tailrace._core.tensor cimport INT64, Shape, Tensor, vector_over
+from tailrace._core.parts.hash_table cimport HashTable
+from tailrace._core.parts.ragged cimport RaggedGather, fill_gather, measure_gather
+from tailrace._core.parts.slice_set cimport TensorSliceSet, slices_query
+from tailrace._core.parts.table cimport table_find
+from tailrace._core.runtime.tensor cimport INT64, Shape, Tensor, vector_over
 
 import numpy as np
 

@@ -4,9 +4,10 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tailrace._core.containers import TensorArray, TensorList
-from tailrace._core.context import ExecutionContext
-from tailrace._core.resources import ResourceManager
+from tailrace import _moved as _moved
+from tailrace._core.parts.containers import TensorArray, TensorList
+from tailrace._core.parts.context import ExecutionContext
+from tailrace._core.parts.resources import ResourceManager
 from tailrace.dtypes import TensorSpec
 from tailrace.errors import (
     CancelledError,
@@ -18,14 +19,14 @@ from tailrace.errors import (
 )
 from tailrace.limits import Limits
 from tailrace.model import Model, load
-from tailrace.registry import OpNode, deregister_op, get_registered_op, register_op
+from tailrace.runtime.registry import OpNode, deregister_op, get_registered_op, register_op
 from tailrace.signature import Signature
 
 if TYPE_CHECKING:
     from tailrace import distributed as distributed
-    from tailrace._core.hash_table import HashTable
-    from tailrace._core.ragged import ragged_gather
-    from tailrace._core.slice_set import TensorSlice, TensorSliceSet
+    from tailrace._core.parts.hash_table import HashTable
+    from tailrace._core.parts.ragged import ragged_gather
+    from tailrace._core.parts.slice_set import TensorSlice, TensorSliceSet
     from tailrace.formats.checkpoint.reader import Checkpoint, open_checkpoint
     from tailrace.profiling import Profile, StepProfile
 
@@ -66,14 +67,14 @@ __all__ = [
 # Imported at first use, since most programs need none of them.
 _LAZY = {
     "Checkpoint": "formats.checkpoint.reader",
-    "HashTable": "_core.hash_table",
+    "HashTable": "_core.parts.hash_table",
     "Profile": "profiling",
     "StepProfile": "profiling",
     "distributed": "distributed",
-    "TensorSlice": "_core.slice_set",
-    "TensorSliceSet": "_core.slice_set",
+    "TensorSlice": "_core.parts.slice_set",
+    "TensorSliceSet": "_core.parts.slice_set",
     "open_checkpoint": "formats.checkpoint.reader",
-    "ragged_gather": "_core.ragged",
+    "ragged_gather": "_core.parts.ragged",
 }
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import InvalidArgumentError
 from tailrace.extras import require
-from tailrace.forking import ForkSafeLock
 from tailrace.model import Model
+from tailrace.runtime.forking import ForkSafeLock
 
 _LOADING = ForkSafeLock()
 

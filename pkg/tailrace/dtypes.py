@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tailrace._core.runtime.tensor import DTYPE_CODES
 from tailrace.errors import InvalidArgumentError
 from tailrace.extras import require
 
@@ -13,12 +14,10 @@ DType: TypeAlias = np.dtype[Any]
 # None stands for an unknown dimension, or in place of the tuple for an unknown rank.
 PartialShape: TypeAlias = tuple[int | None, ...] | None
 
-NAMES = {
-    1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 7: "string", 8: "complex64",
-    9: "int64", 10: "bool", 11: "qint8", 12: "quint8", 13: "qint32", 14: "bfloat16", 15: "qint16", 16: "quint16",
-    17: "uint16", 18: "complex128", 19: "float16", 20: "resource", 21: "variant", 22: "uint32", 23: "uint64",
-}  # fmt: skip
-CODES = {name: code for code, name in NAMES.items()}
+# Kernels know a quantised type as its integers, so only files have these numbers.
+_QUANTISED = {"qint8": 11, "quint8": 12, "qint32": 13, "qint16": 15, "quint16": 16}
+CODES = DTYPE_CODES | _QUANTISED
+NAMES = {code: name for name, code in CODES.items()}
 # The dtype that the handle of a v1 variable has in a graph, and that of its value.
 REFERENCES: dict[str | None, str] = {f"{name}_ref": name for name in CODES}
 

@@ -1,4 +1,8 @@
-"""The errors that tailrace raises."""
+"""The errors that tailrace raises, and a model's names in their messages."""
+
+from collections.abc import Iterable
+
+_MOST_LISTED = 8
 
 
 class TailraceError(Exception):
@@ -36,3 +40,19 @@ def at_node(error: Exception, name: str, op: str, detail: str = "") -> TailraceE
     located = kind(f"node {name!r} ({op if op.replace('+', '').isidentifier() else repr(op)}): {cause}{detail}")
     located.node = name
     return located
+
+
+def unknown_name(owner: str, kind: str, name: object, known: Iterable[str]) -> InvalidArgumentError:
+    from difflib import get_close_matches
+
+    names = list(known)
+    nearest = get_close_matches(str(name), names, cutoff=0.5)
+    hint = f"; did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
+    if not nearest and len(names) <= _MOST_LISTED:
+        hint = f"; it has {', '.join(map(repr, names)) or 'none'}"
+    return InvalidArgumentError(f"{owner} has no {kind} {name!r}{hint}")
+
+
+def printable(text: str) -> str:
+    """Escape control characters, with which a model's text could command the terminal."""
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)

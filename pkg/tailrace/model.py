@@ -3,18 +3,17 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from tailrace._core.resources import ResourceManager
-from tailrace.cores import usable_cores
+from tailrace._core.parts.resources import ResourceManager
 from tailrace.dtypes import Array, TensorSpec
-from tailrace.environment import Environment
-from tailrace.errors import InvalidArgumentError, LimitError
+from tailrace.errors import InvalidArgumentError, LimitError, printable, unknown_name
 from tailrace.formats import read_model
 from tailrace.formats.definitions import ModelDef
 from tailrace.formats.nodes import DEFAULT_SIGNATURE
 from tailrace.limits import Limits, checked
-from tailrace.naming import printable, unknown_name
-from tailrace.registry import OpFunction, check_op
-from tailrace.runner import Key, Runner
+from tailrace.runtime.environment import Environment
+from tailrace.runtime.processors import usable_cores
+from tailrace.runtime.registry import OpFunction, check_op
+from tailrace.runtime.runner import Key, Runner
 from tailrace.signature import Signature
 
 if TYPE_CHECKING:
@@ -141,12 +140,12 @@ class Model:
         self._runner.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        from tailrace.pickling import to_form
+        from tailrace.runtime.pickling import to_form
 
         return to_form(self._runner.model, self._options, self._runner.snapshot())
 
     def __setstate__(self, form: dict[str, Any]) -> None:
-        from tailrace.pickling import from_form
+        from tailrace.runtime.pickling import from_form
 
         definition, options, state = from_form(form)
         Model.__init__(self, definition, **options)

@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
-from tailrace._core.recorder import Recorder
+from tailrace._core.runtime.recorder import Recorder
 from tailrace.dtypes import TensorSpec
-from tailrace.errors import InvalidArgumentError
-from tailrace.naming import printable
+from tailrace.errors import InvalidArgumentError, printable
 
 
 class StepProfile(NamedTuple):

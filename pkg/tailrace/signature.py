@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.columns import column_names, feeds_of
 from tailrace.dtypes import Array, TensorSpec
-from tailrace.errors import InvalidArgumentError
+from tailrace.errors import InvalidArgumentError, unknown_name
+from tailrace.feeds.columns import column_names, feeds_of
 from tailrace.formats.definitions import Port, SignatureDef
-from tailrace.naming import unknown_name
-from tailrace.runner import Key, Runner
+from tailrace.runtime.runner import Key, Runner
 
 
 class Signature:

@@ -37,10 +37,22 @@ def test_the_c_program(tmp_path):
     assert printed == "Cube reads the host's own array\n2\n10\n30\n68\n"
 
 
-def test_the_cython_extension(tmp_path, monkeypatch):
+def test_every_released_cimport_compiles(tmp_path):
+    shutil.copy(EXAMPLES / "cython_host" / "setup.py", tmp_path)
+    shutil.copy(EXAMPLES.parent / "tests" / "stored" / "cimports.pyx", tmp_path / "bags.pyx")
+    run(sys.executable, "setup.py", "build_ext", "--inplace", cwd=tmp_path)
+    assert run(sys.executable, "-c", "import bags; print(bags.__name__)", cwd=tmp_path) == "bags\n"
+
+
+@pytest.mark.parametrize("paths", ["current", "released"])
+def test_the_cython_extension(tmp_path, monkeypatch, paths):
     shutil.copytree(EXAMPLES / "cython_host", tmp_path, dirs_exist_ok=True)
+    if paths == "released":
+        source = tmp_path / "bags.pyx"
+        source.write_text(source.read_text().replace("_core.parts.", "_core.").replace("_core.runtime.", "_core."))
     run(sys.executable, "setup.py", "build_ext", "--inplace", cwd=tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "bags", raising=False)
     import bags
 
     table, matrix = tailrace.HashTable("int64", "int64"), tailrace.TensorSliceSet([2, 3])

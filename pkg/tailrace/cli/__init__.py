@@ -12,8 +12,7 @@ from collections.abc import Sequence
 
 import tailrace
 from tailrace.cli import graph, inspect, profile, run
-from tailrace.errors import TailraceError
-from tailrace.naming import printable
+from tailrace.errors import TailraceError, printable
 
 COMMANDS = {"inspect": inspect, "run": run, "profile": profile, "graph": graph}
 _INTERRUPTED = 130

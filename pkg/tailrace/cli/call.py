@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tailrace.dtypes import Array, TensorSpec
+from tailrace.errors import unknown_name
 from tailrace.formats.definitions import Port, SignatureDef
 from tailrace.model import Model
-from tailrace.naming import unknown_name
-from tailrace.runner import Key
+from tailrace.runtime.runner import Key
 
 
 class Call:

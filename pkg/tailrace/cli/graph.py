@@ -9,15 +9,14 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from tailrace._core.recorder import Recorder
+from tailrace._core.runtime.recorder import Recorder
 from tailrace.cli.call import Call
 from tailrace.cli.inputs import read_feeds
 from tailrace.cli.options import add_input_options, add_model_options, load_model
 from tailrace.cli.outline import outline
 from tailrace.cli.samples import arrays_of, find_samples
 from tailrace.dtypes import TensorSpec
-from tailrace.errors import TailraceError
-from tailrace.naming import printable
+from tailrace.errors import TailraceError, printable
 from tailrace.profiling import profile
 
 EXAMPLES = """examples:

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import tailrace
-from tailrace.cli.facts import checkpoint_facts, model_facts
 from tailrace.cli.options import add_model_options, load_model
-from tailrace.errors import ModelFormatError
-from tailrace.naming import printable
+from tailrace.cli.summary import checkpoint_facts, model_facts
+from tailrace.errors import ModelFormatError, printable
 
 EXAMPLES = """examples:
   tailrace inspect examples/digits/model

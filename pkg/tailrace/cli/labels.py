@@ -7,8 +7,7 @@ import numpy as np
 from tailrace.cli.inputs import ending
 from tailrace.cli.text import read_json, read_lines
 from tailrace.dtypes import Array
-from tailrace.errors import InvalidArgumentError
-from tailrace.naming import printable
+from tailrace.errors import InvalidArgumentError, printable
 
 
 def read_labels(path: str) -> list[str]:

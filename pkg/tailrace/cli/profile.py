@@ -9,7 +9,7 @@ from tailrace.cli.inputs import read_feeds
 from tailrace.cli.options import add_input_options, add_model_options, load_model, positive
 from tailrace.cli.samples import arrays_of, find_samples
 from tailrace.dtypes import TensorSpec
-from tailrace.naming import printable
+from tailrace.errors import printable
 from tailrace.profiling import profile
 
 EXAMPLES = """examples:

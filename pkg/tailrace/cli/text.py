@@ -9,8 +9,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from tailrace.dtypes import Array, TensorSpec
-from tailrace.errors import InvalidArgumentError
-from tailrace.naming import printable
+from tailrace.errors import InvalidArgumentError, printable
 
 
 @contextmanager

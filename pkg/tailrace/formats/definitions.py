@@ -9,13 +9,10 @@ An attr is a bool, an int, a float, a str, a FunctionName, a shape, a tensor, or
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.formats.files import ModelFiles
-
-if TYPE_CHECKING:
-    from tailrace.formats.checkpoint.reader import Checkpoint
 
 
 class FunctionName(str):
@@ -64,7 +61,7 @@ class GraphDef(NamedTuple):
 
     nodes: Mapping[str, NodeDef]
     functions: Mapping[str, FunctionDef]
-    op_outputs: Mapping[str, str]  # of ops that the file itself describes, in the notation of `ops.table.op`
+    op_outputs: Mapping[str, str]  # of ops that the file itself describes, in the notation of `ops.definition.op`
 
 
 class Port(NamedTuple):
@@ -86,13 +83,27 @@ class StartupRun(NamedTuple):
     feeds: Mapping[str, Array]
 
 
-class Request(NamedTuple):
+class ModelSource(NamedTuple):
     """What a reader is given."""
 
     files: ModelFiles
     name: str  # of the main file
     tags: frozenset[str]
     checkpoint: Any  # what `open_checkpoint` takes, or None
+
+
+class SavedVariables(Protocol):
+    """What a model needs of its checkpoint."""
+
+    files: ModelFiles
+    prefix: str  # as messages and the graph name it
+    variables: dict[str, TensorSpec]
+
+    @property
+    def location(self) -> tuple[Any, ...]:
+        """The files, and then plain values from which the checkpoint can be opened again."""
+
+    def read(self, name: str, slice: str | None = None) -> Array: ...
 
 
 class ModelDef(NamedTuple):
@@ -102,8 +113,8 @@ class ModelDef(NamedTuple):
     metadata: dict[str, Any]
     weights: Mapping[str, Array | StoredTensor]
     startup: Sequence[StartupRun] = ()
-    request: Request | None = None  # what it was read from
-    checkpoint: "Checkpoint | None" = None  # what the first startup run restores
+    request: ModelSource | None = None  # what it was read from
+    checkpoint: SavedVariables | None = None  # what the first startup run restores
 
 
 def attr_bytes(text: str) -> bytes:

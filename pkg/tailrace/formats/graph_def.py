@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tailrace.dtypes import Array
-from tailrace.formats.definitions import GraphDef, ModelDef, Request, StartupRun, StoredTensor
+from tailrace.formats.definitions import GraphDef, ModelDef, ModelSource, StartupRun, StoredTensor
 from tailrace.formats.foreign import refuse_unparsed
 from tailrace.formats.implied import implied_signature
 from tailrace.formats.nodes import DEFAULT_SIGNATURE, TABLE_INITIALIZERS, LazyMapping
@@ -14,7 +14,7 @@ from tailrace.formats.proto.graph import convert_graph
 from tailrace.formats.proto.messages import read_message
 
 
-def read(request: Request) -> ModelDef:
+def read(request: ModelSource) -> ModelDef:
     origin = request.files.describe(request.name)
     message = read_message("GraphDef", request.files, request.name)
     ops = {node.name: node.op for node in message.node}

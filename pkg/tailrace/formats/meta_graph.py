@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 from tailrace.dtypes import CODES, Array, TensorSpec, numpy_dtype
 from tailrace.errors import InvalidArgumentError, ModelFormatError
-from tailrace.formats.definitions import GraphDef, ModelDef, Port, Request, SignatureDef, StartupRun
+from tailrace.formats.definitions import GraphDef, ModelDef, ModelSource, Port, SignatureDef, StartupRun
 from tailrace.formats.files import beside
 from tailrace.formats.foreign import refuse_unparsed
 from tailrace.formats.graph_def import constants_of
@@ -25,7 +25,7 @@ _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 
 
-def read(request: Request) -> ModelDef:
+def read(request: ModelSource) -> ModelDef:
     files, origin, is_meta = request.files, request.files.describe(request.name), request.name.lower().endswith(".meta")
     meta = read_message("MetaGraphDef", files, request.name) if is_meta else _tagged(request)
     if not meta.graph_def.node:
@@ -63,7 +63,7 @@ def _text(path: str) -> Array:
     return np.array(path.encode(errors="surrogateescape"), object)
 
 
-def _tagged(request: Request) -> Any:
+def _tagged(request: ModelSource) -> Any:
     graphs = read_message("SavedModel", request.files, request.name).meta_graphs
     if not graphs:
         refuse_unparsed(request.files, request.name, "is not a SavedModel: it has no graph")
@@ -75,7 +75,7 @@ def _tagged(request: Request) -> Any:
     raise InvalidArgumentError(f"{origin} has no graph with the tags {sorted(request.tags)}: pass tags={offered}")
 
 
-def _checkpoint(request: Request, meta: Any, is_meta: bool) -> "Checkpoint | None":
+def _checkpoint(request: ModelSource, meta: Any, is_meta: bool) -> "Checkpoint | None":
     from tailrace.formats.checkpoint.locate import find, locate
     from tailrace.formats.checkpoint.reader import Checkpoint
 
@@ -96,7 +96,7 @@ def _checkpoint(request: Request, meta: Any, is_meta: bool) -> "Checkpoint | Non
     return None
 
 
-def _assets(request: Request, meta: Any) -> Iterator[tuple[str, Array]]:
+def _assets(request: ModelSource, meta: Any) -> Iterator[tuple[str, Array]]:
     assets, collected = list(meta.asset_file_def), as_dict(meta.collection_def).get("saved_model_assets")
     try:
         for packed in collected.any_list.value if collected and not assets else ():

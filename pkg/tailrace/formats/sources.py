@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import NamedTuple, TypeAlias
 
 from tailrace.errors import InvalidArgumentError, ModelFormatError
-from tailrace.formats.definitions import ModelDef, Request
+from tailrace.formats.definitions import ModelDef, ModelSource
 from tailrace.formats.files import FolderFiles, MemoryFiles, ModelFiles
 from tailrace.formats.foreign import BY_EXTENSION
 
@@ -44,10 +44,10 @@ def read_model(
     checkpoint: "str | os.PathLike[str] | Mapping[str, bytes] | None" = None,
 ) -> ModelDef:
     """Read a model from a file, a folder, the bytes of a GraphDef, or a mapping of file names to bytes."""
-    return read_request(Request(*_locate(source), frozenset([tags] if isinstance(tags, str) else tags), checkpoint))
+    return read_request(ModelSource(*_locate(source), frozenset([tags] if isinstance(tags, str) else tags), checkpoint))
 
 
-def read_request(request: Request) -> ModelDef:
+def read_request(request: ModelSource) -> ModelDef:
     files, name, _, checkpoint = request
     _refuse_by_extension(files, name)
     found = _format_of(name) or _FROZEN

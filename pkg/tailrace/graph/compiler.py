@@ -3,27 +3,26 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tailrace._core.executor import Program
-from tailrace.conversion import Converter
+from tailrace._core.runtime.executor import Program
 from tailrace.dtypes import CODES, TensorSpec, dtype_name, numpy_dtype
-from tailrace.environment import Environment
-from tailrace.errors import InvalidArgumentError, ModelFormatError, at_node
+from tailrace.errors import InvalidArgumentError, ModelFormatError, at_node, unknown_name
+from tailrace.feeds.conversion import Converter
 from tailrace.formats.definitions import GraphDef, Port, Ref, SignatureDef
 from tailrace.graph.control_flow import HANDLERS, lower_frame
 from tailrace.graph.ir import Block, Value
 from tailrace.graph.lowering import Edge, Lowering, Scope
 from tailrace.graph.missing import refuse_missing, skip_missing
 from tailrace.graph.order import PLACEHOLDERS, schedule
-from tailrace.graph.passes import fuse, reduce
-from tailrace.graph.passes.freeze import Usage
+from tailrace.graph.passes import fuse_nodes, reduce
 from tailrace.graph.passes.prune import prune
+from tailrace.graph.passes.simplify.freeze import Usage
 from tailrace.graph.plan import plan
-from tailrace.naming import unknown_name
-from tailrace.ops.table import find_op, list_outputs
-from tailrace.registry import OpFunction
+from tailrace.ops.definition import find_op, list_outputs
+from tailrace.runtime.environment import Environment
+from tailrace.runtime.registry import OpFunction
 
 
-class Request(NamedTuple):
+class PlanRequest(NamedTuple):
     feeds: tuple[str, ...]
     fetches: tuple[str, ...]
     targets: tuple[str, ...] = ()  # nodes that run for their effects, at load
@@ -39,7 +38,7 @@ class Reduced(NamedTuple):
 
 
 def reduce_request(
-    graph: GraphDef, request: Request, environment: Environment, registered: Mapping[str, OpFunction]
+    graph: GraphDef, request: PlanRequest, environment: Environment, registered: Mapping[str, OpFunction]
 ) -> Reduced:
     converters = [
         _converter(graph, name, request.signature.inputs if request.signature else {}) for name in request.feeds
@@ -53,16 +52,18 @@ def reduce_request(
     return Reduced(block, converters, usage)
 
 
-def compile_request(reduced: Reduced, request: Request, environment: Environment, threads: int, fuses: bool) -> Program:
+def compile_request(
+    reduced: Reduced, request: PlanRequest, environment: Environment, threads: int, fuses: bool
+) -> Program:
     (inputs, outputs), block = request.signature or ({}, {}), reduced.block
     refuse_missing(block, environment.state.unready)
     _refuse_unfed(block, inputs)
     if fuses:
-        fuse(block, environment)
+        fuse_nodes(block, environment)
     return plan(block, reduced.converters, list(outputs) or request.fetches, environment, threads, environment.limits)
 
 
-def _lower(block: Block, lowering: Lowering, request: Request) -> None:
+def _lower(block: Block, lowering: Lowering, request: PlanRequest) -> None:
     graph = lowering.graph
     given = {_parse(graph, name): Edge(value) for name, value in zip(request.feeds, block.parameters)}
     if len(given) < len(request.feeds):

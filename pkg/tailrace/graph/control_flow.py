@@ -6,8 +6,8 @@ from tailrace.errors import ModelFormatError
 from tailrace.formats.definitions import NodeDef, Ref
 from tailrace.graph.ir import CASE, IF, LOOP, Block, Node, Value
 from tailrace.graph.lowering import UNGUARDED, Edge, Guards, Handler, Lowered, Scope, joined
-from tailrace.graph.order import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, Frame, Item
-from tailrace.ops.table import find_op
+from tailrace.graph.order import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, Item, LoopFrame
+from tailrace.ops.definition import find_op
 
 _HEADER, _BODY, _AFTER = 0, 1, 2  # bits: what a v1 loop's node depends on
 
@@ -93,7 +93,7 @@ def _pass_on(scope: Scope, node: NodeDef, edges: list[Edge], guards: Guards) -> 
     return Lowered([Edge(edge.value, guards | edge.guards)], guards | edge.guards)
 
 
-def lower_frame(scope: Scope, frame: Frame) -> None:
+def lower_frame(scope: Scope, frame: LoopFrame) -> None:
     """A v1 loop's Merges become the variables. What its Switches feed is the body, and the rest the header."""
     own = {item.name: item for item in frame.items if isinstance(item, NodeDef)}
     condition, exit_side = _find_condition(own)
@@ -161,13 +161,13 @@ def _find_condition(own: dict[str, NodeDef]) -> tuple[Ref, int]:
     raise ModelFormatError("the loop has no condition")
 
 
-def _split(frame: Frame, placed: set[str], switches: set[str], exit_side: int) -> dict[int, list[Item]]:
+def _split(frame: LoopFrame, placed: set[str], switches: set[str], exit_side: int) -> dict[int, list[Item]]:
     parts: dict[int, list[Item]] = {_HEADER: [], _BODY: [], _AFTER: []}
     part_of: dict[str, int] = {}
     for item in frame.items:
         if isinstance(item, NodeDef) and item.name in placed:
             continue
-        nodes, part = list(item.nodes()) if isinstance(item, Frame) else [item], _HEADER
+        nodes, part = list(item.nodes()) if isinstance(item, LoopFrame) else [item], _HEADER
         for node in nodes:
             for ref in node.inputs:
                 sided = _AFTER if _side(ref) == exit_side else _BODY

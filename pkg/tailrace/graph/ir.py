@@ -12,11 +12,11 @@ inputs, so only a Merge and the results of a block ever meet a dead value.
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
-from typing import Any, Protocol
+from typing import Any
 
 from tailrace.dtypes import Array, dtype_name
 from tailrace.formats.definitions import StoredTensor, read_tensor
-from tailrace.ops.table import OpDef
+from tailrace.ops.definition import OpDef
 
 LOOP, IF, CASE = "_Loop", "_If", "_Case"
 REGISTERED, MISSING = "_Registered", "_Missing"  # no pass knows these ops, so none can swallow them
@@ -106,15 +106,3 @@ class Block:
             yield node
             for block in node.blocks:
                 yield from block.walk()
-
-
-class Builder(Protocol):
-    """Adds nodes in the place of one that is being expanded or rewritten."""
-
-    def __call__(self, op: str, *inputs: Value, **attrs: Any) -> Value:
-        """The first output of a new node."""
-
-    def add(self, op: str, *inputs: Value, **attrs: Any) -> Sequence[Value]:
-        """All the outputs of a new node, which may be none."""
-
-    def constant(self, tensor: Array | StoredTensor) -> Value: ...

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from tailrace._core.kernels.control import Identity
+from tailrace._core.kernels.control.flow import Identity
 from tailrace.dtypes import REFERENCES, Array
-from tailrace.environment import Environment
 from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError, at_node
 from tailrace.formats.definitions import FunctionDef, GraphDef, NodeDef, Ref, StoredTensor
 from tailrace.graph.ir import MISSING, REGISTERED, Block, Node, Value, constant
-from tailrace.graph.order import Frame, Item, callees, schedule
-from tailrace.ops.table import OpDef, Output, find_op, list_outputs
-from tailrace.registry import OpFunction
+from tailrace.graph.order import Item, LoopFrame, callees, schedule
+from tailrace.ops.definition import OpDef, Output, find_op, list_outputs
+from tailrace.runtime.environment import Environment
+from tailrace.runtime.registry import OpFunction
 
 Guards = frozenset[Value]
 UNGUARDED: Guards = frozenset()
@@ -49,7 +49,7 @@ class Lowering:
         environment: Environment,
         registered: Mapping[str, OpFunction],
         handlers: Mapping[str, Handler],
-        lower_frame: Callable[["Scope", Frame], None],
+        lower_frame: Callable[["Scope", LoopFrame], None],
     ) -> None:
         self.graph, self.environment, self.registered = graph, environment, registered
         self.handlers, self.lower_frame = handlers, lower_frame
@@ -73,7 +73,7 @@ class Lowering:
     def count_nodes(self, items: list[Item]) -> int:
         """With functions inlined. Counting first refuses a file of calls that multiply, before any is expanded."""
         limits, functions, count = self.environment.limits, self.graph.functions, 0
-        for node in (node for item in items for node in (item.nodes() if isinstance(item, Frame) else (item,))):
+        for node in (node for item in items for node in (item.nodes() if isinstance(item, LoopFrame) else (item,))):
             count += 1
             for name in callees(node, functions) if functions and node.op not in self.registered else ():
                 if name not in self._sizes:
@@ -102,14 +102,16 @@ class Scope:
     def lower(self, items: Iterable[Item]) -> None:
         for item in items:
             try:
-                if isinstance(item, Frame):
+                if isinstance(item, LoopFrame):
                     self.lowering.lower_frame(self, item)
                 else:
                     self.lowered[item.name] = self._lower_node(item)
             except Exception as error:
                 if isinstance(error, TailraceError) and error.node is not None:
                     raise
-                raise at_node(error, self.prefix + item.name, "loop" if isinstance(item, Frame) else item.op) from error
+                raise at_node(
+                    error, self.prefix + item.name, "loop" if isinstance(item, LoopFrame) else item.op
+                ) from error
 
     def edge(self, ref: Ref) -> Edge:
         if ref in self.given:

@@ -12,14 +12,14 @@ ENTER, EXIT, NEXT_ITERATION, SWITCH, MERGE = (
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 _FUNCTION_ATTRS = ("f", "cond", "body", "then_branch", "else_branch", "branches")
 
-Item: TypeAlias = "NodeDef | Frame"
+Item: TypeAlias = "NodeDef | LoopFrame"
 Key = TypeVar("Key", bound=Hashable)
 
 
-class Frame:
+class LoopFrame:
     """A v1 loop: its nodes from Enter to Exit, and the frames inside it."""
 
-    def __init__(self, name: str, parent: "Frame | None") -> None:
+    def __init__(self, name: str, parent: "LoopFrame | None") -> None:
         self.name, self.parent = name, parent
         self.depth: int = 0 if parent is None else parent.depth + 1
         self.items: list[Item] = []
@@ -29,7 +29,7 @@ class Frame:
 
     def nodes(self) -> Iterator[NodeDef]:
         for item in self.items:
-            yield from item.nodes() if isinstance(item, Frame) else (item,)
+            yield from item.nodes() if isinstance(item, LoopFrame) else (item,)
 
 
 def callees(node: NodeDef, functions: Container[str]) -> list[str]:
@@ -95,18 +95,18 @@ def schedule(nodes: Mapping[str, NodeDef], roots: Iterable[str], given: Collecti
 
 
 def _group_frames(order: list[NodeDef], needs: Mapping[str, list[str]], asked: list[str], max_depth: int) -> list[Item]:
-    root = Frame("", None)
-    frames: dict[tuple[Frame, str], Frame] = {}
+    root = LoopFrame("", None)
+    frames: dict[tuple[LoopFrame, str], LoopFrame] = {}
     # Where a node's outputs are seen, and what stands for the node there: an Exit's whole frame does.
-    seen_in: dict[str, tuple[Frame, str | Frame]] = {}
-    members: dict[Frame, list[str | Frame]] = {root: []}
-    member_needs: dict[str | Frame, list[str | Frame]] = {}
+    seen_in: dict[str, tuple[LoopFrame, str | LoopFrame]] = {}
+    members: dict[LoopFrame, list[str | LoopFrame]] = {root: []}
+    member_needs: dict[str | LoopFrame, list[str | LoopFrame]] = {}
     for node in order:
         frame = max((seen_in[name][0] for name in needs[node.name]), key=lambda frame: frame.depth, default=root)
         if node.op in ENTER:
             key = (frame, str(node.attrs.get("frame_name", "")))
             if key not in frames:
-                frames[key] = Frame(key[1], frame)
+                frames[key] = LoopFrame(key[1], frame)
                 members[frame].append(frames[key])
                 members[frames[key]] = []
             frame = frames[key]
@@ -117,7 +117,7 @@ def _group_frames(order: list[NodeDef], needs: Mapping[str, list[str]], asked: l
         members[frame].append(node.name)
         for name in needs[node.name]:
             home, needed = seen_in[name]
-            member: str | Frame = node.name
+            member: str | LoopFrame = node.name
             outer = frame
             while outer is not home:
                 if outer.parent is None:
@@ -131,5 +131,5 @@ def _group_frames(order: list[NodeDef], needs: Mapping[str, list[str]], asked: l
     by_name = {node.name: node for node in order}
     for frame, keys in members.items():
         ordered = _sort(keys, lambda key: member_needs.get(key, ()))
-        frame.items = [key if isinstance(key, Frame) else by_name[key] for key in ordered]
+        frame.items = [key if isinstance(key, LoopFrame) else by_name[key] for key in ordered]
     return root.items

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
-from tailrace._core.executor import Feed, Program
-from tailrace._core.kernel import Kernel
-from tailrace._core.kernels import control
-from tailrace.conversion import Converter
+from tailrace._core.kernels.control import flow as control
+from tailrace._core.runtime.executor import Feed, Program
+from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import Array
-from tailrace.environment import Environment
 from tailrace.errors import ModelFormatError
+from tailrace.feeds.conversion import Converter
 from tailrace.graph.ir import DEAD, IF, LOOP, Block, Node, Value
 from tailrace.graph.steps import Step, bind
 from tailrace.limits import Limits
+from tailrace.runtime.environment import Environment
 
 _DEAD_SLOT = 0  # never written
 

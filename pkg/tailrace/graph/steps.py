@@ -5,16 +5,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tailrace._core.allocation import BoundedArrays
-from tailrace._core.context import ExecutionContext
-from tailrace._core.kernel import Kernel
-from tailrace.conversion import Converter, as_array
+from tailrace._core.parts.context import ExecutionContext
+from tailrace._core.runtime.allocation import BoundedArrays
+from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import CODES, Array, TensorSpec, numpy_dtype
-from tailrace.environment import Environment
 from tailrace.errors import InvalidArgumentError, at_node
+from tailrace.feeds.conversion import Converter, as_array
 from tailrace.formats.definitions import StoredTensor
 from tailrace.graph.ir import REGISTERED, Node
-from tailrace.registry import OpNode
+from tailrace.runtime.environment import Environment
+from tailrace.runtime.registry import OpNode
 
 _MOST_INPUTS_SHOWN = 6
 

@@ -1,1 +1,1 @@
-"""The built-in ops, one module a family. `table` says how one is defined."""
+"""The built-in ops, in a folder for each family. `definition` says how one is defined."""

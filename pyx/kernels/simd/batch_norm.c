@@ -11,9 +11,11 @@ TR_INLINE float sum_block(const float *x, int64_t length, vf mean, int squared) 
     int64_t i = 0;
     for (; i + 4 * VL <= length; i += 4 * VL) {
         TR_UNROLL
-        for (int v = 0; v < 4; v++) sums[v] = add_deviation(sums[v], v_sub(v_load(x + i + v * VL), mean), squared);
+        for (int v = 0; v < 4; v++)
+            sums[v] = add_deviation(sums[v], v_sub(v_load(x + i + v * VL), mean), squared);
     }
-    for (; i + VL <= length; i += VL) sums[0] = add_deviation(sums[0], v_sub(v_load(x + i), mean), squared);
+    for (; i + VL <= length; i += VL)
+        sums[0] = add_deviation(sums[0], v_sub(v_load(x + i), mean), squared);
     if (i < length) {
         static const float lanes[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
         const vf deviation = v_sub(v_load_tail(x + i, v_tail(length - i)), mean);
@@ -37,7 +39,8 @@ TR_INLINE vf normalize(vf x, vf mean, vf factor, vf offset) { return v_fma(v_sub
 static void normalize_run(float *y, const float *x, int64_t length, float mean, float factor, float offset) {
     const vf means = v_set(mean), factors = v_set(factor), offsets = v_set(offset);
     int64_t i = 0;
-    for (; i + VL <= length; i += VL) v_store(y + i, normalize(v_load(x + i), means, factors, offsets));
+    for (; i + VL <= length; i += VL)
+        v_store(y + i, normalize(v_load(x + i), means, factors, offsets));
     if (i < length) {
         const vtail tail = v_tail(length - i);
         v_store_tail(y + i, normalize(v_load_tail(x + i, tail), means, factors, offsets), tail);
@@ -46,9 +49,11 @@ static void normalize_run(float *y, const float *x, int64_t length, float mean, 
 
 static void sum_row(double *__restrict sums, const float *x, int64_t length, const float *mean, int squared) {
     if (squared)
-        for (int64_t i = 0; i < length; i++) sums[i] += (x[i] - mean[i]) * (x[i] - mean[i]);
+        for (int64_t i = 0; i < length; i++)
+            sums[i] += (x[i] - mean[i]) * (x[i] - mean[i]);
     else
-        for (int64_t i = 0; i < length; i++) sums[i] += x[i] - mean[i];
+        for (int64_t i = 0; i < length; i++)
+            sums[i] += x[i] - mean[i];
 }
 
 static void normalize_row(float *y, const float *x, int64_t length, const float *mean, const float *factor,

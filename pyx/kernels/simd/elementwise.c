@@ -23,86 +23,92 @@ typedef struct {
 
 /* Each macro defines the loops named T_op from an expression in x and y. */
 
-#define VECTOR_UNARY(T, op, R, value)                                                \
-    TR_INLINE vf T##_##op##_of(vf x) { return value; }                               \
-    static void T##_##op(int64_t n, const void *source, void *target) {              \
-        const float *a = source;                                                     \
-        float *out = target;                                                         \
-        for (; n >= VL; n -= VL, a += VL, out += VL) v_store(out, T##_##op##_of(v_load(a))); \
-        if (n) v_store_tail(out, T##_##op##_of(v_load_tail(a, v_tail(n))), v_tail(n)); \
+#define VECTOR_UNARY(T, op, R, value)                                                                                  \
+    TR_INLINE vf T##_##op##_of(vf x) { return value; }                                                                 \
+    static void T##_##op(int64_t n, const void *source, void *target) {                                                \
+        const float *a = source;                                                                                       \
+        float *out = target;                                                                                           \
+        for (; n >= VL; n -= VL, a += VL, out += VL)                                                                   \
+            v_store(out, T##_##op##_of(v_load(a)));                                                                    \
+        if (n) v_store_tail(out, T##_##op##_of(v_load_tail(a, v_tail(n))), v_tail(n));                                 \
     }
 
 /* For the functions of vec_math.h. */
-#define CHAINED_UNARY(T, op, R, value)                                                   \
-    VECTOR_UNARY(T, op##_rest, R, value)                                                 \
-    static TR_WOVEN void T##_##op(int64_t n, const void *source, void *target) {         \
-        const float *a = source;                                                         \
-        float *out = target;                                                             \
-        for (; n >= CHAINS * VL; n -= CHAINS * VL, a += CHAINS * VL, out += CHAINS * VL) \
-            MAP_CHAINS(a + k * VL, out + k * VL, value);                                 \
-        T##_##op##_rest(n, a, out);                                                      \
+#define CHAINED_UNARY(T, op, R, value)                                                                                 \
+    VECTOR_UNARY(T, op##_rest, R, value)                                                                               \
+    static TR_WOVEN void T##_##op(int64_t n, const void *source, void *target) {                                       \
+        const float *a = source;                                                                                       \
+        float *out = target;                                                                                           \
+        for (; n >= CHAINS * VL; n -= CHAINS * VL, a += CHAINS * VL, out += CHAINS * VL)                               \
+            MAP_CHAINS(a + k * VL, out + k * VL, value);                                                               \
+        T##_##op##_rest(n, a, out);                                                                                    \
     }
 
-#define PLAIN_UNARY(T, op, R, value)                                \
-    static void T##_##op(int64_t n, const void *a, void *out) {     \
-        EACH(i, n) {                                                \
-            T x = ((const T *)a)[i];                                \
-            ((R *)out)[i] = (R)(value);                             \
-        }                                                           \
+#define PLAIN_UNARY(T, op, R, value)                                                                                   \
+    static void T##_##op(int64_t n, const void *a, void *out) {                                                        \
+        EACH(i, n)                                                                                                     \
+        {                                                                                                              \
+            T x = ((const T *)a)[i];                                                                                   \
+            ((R *)out)[i] = (R)(value);                                                                                \
+        }                                                                                                              \
     }
 
-#define VECTOR_FORM(name, A, B, value)                                               \
-    static void name(int64_t n, const void *left, const void *right, void *target) { \
-        const float *a = left, *b = right;                                           \
-        float *out = target;                                                         \
-        vf first_a = v_set(A || !n ? 0 : *a), first_b = v_set(B || !n ? 0 : *b);     \
-        int64_t i = 0;                                                               \
-        for (; i + VL <= n; i += VL) {                                               \
-            vf x = A ? v_load(a + i) : first_a, y = B ? v_load(b + i) : first_b;     \
-            v_store(out + i, value);                                                 \
-        }                                                                            \
-        if (i < n) {                                                                 \
-            vtail tail = v_tail(n - i);                                              \
-            vf x = A ? v_load_tail(a + i, tail) : first_a, y = B ? v_load_tail(b + i, tail) : first_b; \
-            v_store_tail(out + i, value, tail);                                      \
-        }                                                                            \
+#define VECTOR_FORM(name, A, B, value)                                                                                 \
+    static void name(int64_t n, const void *left, const void *right, void *target) {                                   \
+        const float *a = left, *b = right;                                                                             \
+        float *out = target;                                                                                           \
+        vf first_a = v_set(A || !n ? 0 : *a), first_b = v_set(B || !n ? 0 : *b);                                       \
+        int64_t i = 0;                                                                                                 \
+        for (; i + VL <= n; i += VL) {                                                                                 \
+            vf x = A ? v_load(a + i) : first_a, y = B ? v_load(b + i) : first_b;                                       \
+            v_store(out + i, value);                                                                                   \
+        }                                                                                                              \
+        if (i < n) {                                                                                                   \
+            vtail tail = v_tail(n - i);                                                                                \
+            vf x = A ? v_load_tail(a + i, tail) : first_a, y = B ? v_load_tail(b + i, tail) : first_b;                 \
+            v_store_tail(out + i, value, tail);                                                                        \
+        }                                                                                                              \
     }
 
-#define VECTOR_BINARY(T, op, R, value) \
-    VECTOR_FORM(T##_##op##_vv, 1, 1, value) VECTOR_FORM(T##_##op##_sv, 0, 1, value) VECTOR_FORM(T##_##op##_vs, 1, 0, value)
+#define VECTOR_BINARY(T, op, R, value)                                                                                 \
+    VECTOR_FORM(T##_##op##_vv, 1, 1, value)                                                                            \
+    VECTOR_FORM(T##_##op##_sv, 0, 1, value)                                                                            \
+    VECTOR_FORM(T##_##op##_vs, 1, 0, value)
 
-#define PLAIN_FORM(name, A, B, T, R, value)                                       \
-    static void name(int64_t n, const void *left, const void *right, void *out) { \
-        const T *a = left, *b = right;                                            \
-        if (!n) return;                                                           \
-        T first_a = *a, first_b = *b;                                             \
-        EACH(i, n) {                                                              \
-            T x = A ? a[i] : first_a, y = B ? b[i] : first_b;                     \
-            ((R *)out)[i] = (R)(value);                                           \
-        }                                                                         \
+#define PLAIN_FORM(name, A, B, T, R, value)                                                                            \
+    static void name(int64_t n, const void *left, const void *right, void *out) {                                      \
+        const T *a = left, *b = right;                                                                                 \
+        if (!n) return;                                                                                                \
+        T first_a = *a, first_b = *b;                                                                                  \
+        EACH(i, n)                                                                                                     \
+        {                                                                                                              \
+            T x = A ? a[i] : first_a, y = B ? b[i] : first_b;                                                          \
+            ((R *)out)[i] = (R)(value);                                                                                \
+        }                                                                                                              \
     }
 
-#define PLAIN_BINARY(T, op, R, value)            \
-    PLAIN_FORM(T##_##op##_vv, 1, 1, T, R, value) \
-    PLAIN_FORM(T##_##op##_sv, 0, 1, T, R, value) \
+#define PLAIN_BINARY(T, op, R, value)                                                                                  \
+    PLAIN_FORM(T##_##op##_vv, 1, 1, T, R, value)                                                                       \
+    PLAIN_FORM(T##_##op##_sv, 0, 1, T, R, value)                                                                       \
     PLAIN_FORM(T##_##op##_vs, 1, 0, T, R, value)
 
 /* For an op whose operands may change places. */
-#define SYMMETRIC_BINARY(T, op, R, value)        \
-    PLAIN_FORM(T##_##op##_vv, 1, 1, T, R, value) \
-    PLAIN_FORM(T##_##op##_vs, 1, 0, T, R, value) \
+#define SYMMETRIC_BINARY(T, op, R, value)                                                                              \
+    PLAIN_FORM(T##_##op##_vv, 1, 1, T, R, value)                                                                       \
+    PLAIN_FORM(T##_##op##_vs, 1, 0, T, R, value)                                                                       \
     static void T##_##op##_sv(int64_t n, const void *a, const void *b, void *out) { T##_##op##_vs(n, b, a, out); }
 
 /* For an op that is `other` with its operands swapped. */
 #define MIRRORED_BINARY(T, op, R, other)                                                                               \
-    static void T##_##op##_vv(int64_t n, const void *a, const void *b, void *out) { T##_##other##_vv(n, b, a, out); } \
-    static void T##_##op##_sv(int64_t n, const void *a, const void *b, void *out) { T##_##other##_vs(n, b, a, out); } \
+    static void T##_##op##_vv(int64_t n, const void *a, const void *b, void *out) { T##_##other##_vv(n, b, a, out); }  \
+    static void T##_##op##_sv(int64_t n, const void *a, const void *b, void *out) { T##_##other##_vs(n, b, a, out); }  \
     static void T##_##op##_vs(int64_t n, const void *a, const void *b, void *out) { T##_##other##_sv(n, b, a, out); }
 
 #define ONE v_set(1.0f)
 
 TR_INLINE vf v_sign(vf x) {
-    return v_select(v_less(x, v_zero()), v_neg(ONE), v_select(v_equal(x, v_zero()), v_zero(), v_select(v_equal(x, x), ONE, x)));
+    return v_select(v_less(x, v_zero()), v_neg(ONE),
+                    v_select(v_equal(x, v_zero()), v_zero(), v_select(v_equal(x, x), ONE, x)));
 }
 
 TR_INLINE vf v_selu(vf x) {
@@ -132,10 +138,14 @@ TR_INLINE int same_text(str x, str y) {
 }
 
 /* An exponent's formula is the same in each form of loop, so a result does not depend on how the work is cut. */
-#define SMALL_POWERS(X)                                                                              \
-    X(two, 2.0f, v_mul(x, x)) X(three, 3.0f, v_mul(v_mul(x, x), x)) X(one, 1.0f, x)                  \
-    X(four, 4.0f, v_mul(v_mul(x, x), v_mul(x, x))) X(inverse, -1.0f, v_div(ONE, x))                  \
-    X(inverse_square, -2.0f, v_mul(v_div(ONE, x), v_div(ONE, x))) X(root, 0.5f, v_root(x))           \
+#define SMALL_POWERS(X)                                                                                                \
+    X(two, 2.0f, v_mul(x, x))                                                                                          \
+    X(three, 3.0f, v_mul(v_mul(x, x), x))                                                                              \
+    X(one, 1.0f, x)                                                                                                    \
+    X(four, 4.0f, v_mul(v_mul(x, x), v_mul(x, x)))                                                                     \
+    X(inverse, -1.0f, v_div(ONE, x))                                                                                   \
+    X(inverse_square, -2.0f, v_mul(v_div(ONE, x), v_div(ONE, x)))                                                      \
+    X(root, 0.5f, v_root(x))                                                                                           \
     X(inverse_root, -0.5f, v_div(ONE, v_root(x)))
 
 /* Unlike sqrt, pow(x, 0.5) is positive at -0 and at minus infinity. */
@@ -146,143 +156,162 @@ SMALL_POWERS(DEFINE_POWER)
 
 static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
     float y = n ? *(const float *)b : 0;
-#define TRY_POWER(name, exponent, value) if (y == exponent) power_##name(n, a, out); else
+#define TRY_POWER(name, exponent, value)                                                                               \
+    if (y == exponent)                                                                                                 \
+        power_##name(n, a, out);                                                                                       \
+    else
     SMALL_POWERS(TRY_POWER)
-    for (int64_t i = 0; i < n; i++) ((float *)out)[i] = powf(((const float *)a)[i], y);
+    for (int64_t i = 0; i < n; i++)
+        ((float *)out)[i] = powf(((const float *)a)[i], y);
 }
 
-#define POWER_BINARY(T, op, R, unused)                                                                          \
-    static void f32_Pow_vv(int64_t n, const void *a, const void *b, void *out) {                                \
-        for (int64_t i = 0; i < n; i++) f32_Pow_vs(1, (const T *)a + i, (const T *)b + i, (R *)out + i);        \
-    }                                                                                                           \
-    static void f32_Pow_sv(int64_t n, const void *a, const void *b, void *out) {                                \
-        for (int64_t i = 0; i < n; i++) f32_Pow_vs(1, a, (const T *)b + i, (R *)out + i);                       \
+#define POWER_BINARY(T, op, R, unused)                                                                                 \
+    static void f32_Pow_vv(int64_t n, const void *a, const void *b, void *out) {                                       \
+        for (int64_t i = 0; i < n; i++)                                                                                \
+            f32_Pow_vs(1, (const T *)a + i, (const T *)b + i, (R *)out + i);                                           \
+    }                                                                                                                  \
+    static void f32_Pow_sv(int64_t n, const void *a, const void *b, void *out) {                                       \
+        for (int64_t i = 0; i < n; i++)                                                                                \
+            f32_Pow_vs(1, a, (const T *)b + i, (R *)out + i);                                                          \
     }
 
 /* The ops, as X(kind of loop, operand type, op, result type, expression). */
 
-#define FLOAT_UNARY(X)                                                                            \
-    X(VECTOR, f32, Abs, f32, v_abs(x))                                                            \
-    X(VECTOR, f32, Neg, f32, v_neg(x))                                                            \
-    X(VECTOR, f32, Sign, f32, v_sign(x))                                                          \
-    X(VECTOR, f32, Square, f32, v_mul(x, x))                                                      \
-    X(VECTOR, f32, Reciprocal, f32, v_div(ONE, x))                                                \
-    X(VECTOR, f32, Sqrt, f32, v_sqrt(x))                                                          \
-    X(VECTOR, f32, Rsqrt, f32, v_div(ONE, v_sqrt(x)))                                             \
-    X(VECTOR, f32, Floor, f32, v_floor(x))                                                        \
-    X(VECTOR, f32, Ceil, f32, v_neg(v_floor(v_neg(x))))                                           \
-    X(VECTOR, f32, Round, f32, v_round(x))                                                        \
-    X(VECTOR, f32, Relu, f32, v_max(v_zero(), x))                                                 \
-    X(VECTOR, f32, Relu6, f32, v_clamp(x, v_zero(), v_set(6.0f)))                                 \
-    X(VECTOR, f32, Softsign, f32, v_div(x, v_add(v_abs(x), ONE)))                                 \
-    X(CHAINED, f32, Exp, f32, v_exp(x))                                                           \
-    X(VECTOR, f32, Expm1, f32, v_select(v_less(x, v_set(20.0f)), v_expm1(v_min(v_set(20.0f), x)), v_exp(x))) \
-    X(CHAINED, f32, Log, f32, v_log(x))                                                           \
-    X(VECTOR, f32, Log1p, f32, v_log1p(x))                                                        \
-    X(CHAINED, f32, Sigmoid, f32, v_sigmoid(x))                                                   \
-    X(CHAINED, f32, Tanh, f32, v_tanh(x))                                                         \
-    X(CHAINED, f32, Erf, f32, v_erf(x))                                                           \
-    X(VECTOR, f32, Softplus, f32, v_softplus(x))                                                  \
-    X(CHAINED, f32, Elu, f32, v_elu(x))                                                           \
-    X(VECTOR, f32, Selu, f32, v_selu(x))                                                          \
-    X(PLAIN, f32, IsNan, b8, x != x)                                                              \
-    X(PLAIN, f32, IsInf, b8, fabsf(x) == INFINITY)                                                \
-    X(PLAIN, f32, IsFinite, b8, fabsf(x) < INFINITY)                                              \
-    X(CHAINED, f32, Erfc, f32, v_erfc(x))                                                          \
-    X(PLAIN, f32, Sin, f32, sinf(x))                                                              \
-    X(PLAIN, f32, Cos, f32, cosf(x))                                                              \
-    X(PLAIN, f32, Tan, f32, tanf(x))                                                              \
-    X(PLAIN, f32, Asin, f32, asinf(x))                                                            \
-    X(PLAIN, f32, Acos, f32, acosf(x))                                                            \
-    X(PLAIN, f32, Atan, f32, atanf(x))                                                            \
-    X(PLAIN, f32, Sinh, f32, sinhf(x))                                                            \
-    X(PLAIN, f32, Cosh, f32, coshf(x))                                                            \
-    X(PLAIN, f32, Asinh, f32, asinhf(x))                                                          \
-    X(PLAIN, f32, Acosh, f32, acoshf(x))                                                          \
+#define FLOAT_UNARY(X)                                                                                                 \
+    X(VECTOR, f32, Abs, f32, v_abs(x))                                                                                 \
+    X(VECTOR, f32, Neg, f32, v_neg(x))                                                                                 \
+    X(VECTOR, f32, Sign, f32, v_sign(x))                                                                               \
+    X(VECTOR, f32, Square, f32, v_mul(x, x))                                                                           \
+    X(VECTOR, f32, Reciprocal, f32, v_div(ONE, x))                                                                     \
+    X(VECTOR, f32, Sqrt, f32, v_sqrt(x))                                                                               \
+    X(VECTOR, f32, Rsqrt, f32, v_div(ONE, v_sqrt(x)))                                                                  \
+    X(VECTOR, f32, Floor, f32, v_floor(x))                                                                             \
+    X(VECTOR, f32, Ceil, f32, v_neg(v_floor(v_neg(x))))                                                                \
+    X(VECTOR, f32, Round, f32, v_round(x))                                                                             \
+    X(VECTOR, f32, Relu, f32, v_max(v_zero(), x))                                                                      \
+    X(VECTOR, f32, Relu6, f32, v_clamp(x, v_zero(), v_set(6.0f)))                                                      \
+    X(VECTOR, f32, Softsign, f32, v_div(x, v_add(v_abs(x), ONE)))                                                      \
+    X(CHAINED, f32, Exp, f32, v_exp(x))                                                                                \
+    X(VECTOR, f32, Expm1, f32, v_select(v_less(x, v_set(20.0f)), v_expm1(v_min(v_set(20.0f), x)), v_exp(x)))           \
+    X(CHAINED, f32, Log, f32, v_log(x))                                                                                \
+    X(VECTOR, f32, Log1p, f32, v_log1p(x))                                                                             \
+    X(CHAINED, f32, Sigmoid, f32, v_sigmoid(x))                                                                        \
+    X(CHAINED, f32, Tanh, f32, v_tanh(x))                                                                              \
+    X(CHAINED, f32, Erf, f32, v_erf(x))                                                                                \
+    X(VECTOR, f32, Softplus, f32, v_softplus(x))                                                                       \
+    X(CHAINED, f32, Elu, f32, v_elu(x))                                                                                \
+    X(VECTOR, f32, Selu, f32, v_selu(x))                                                                               \
+    X(PLAIN, f32, IsNan, b8, x != x)                                                                                   \
+    X(PLAIN, f32, IsInf, b8, fabsf(x) == INFINITY)                                                                     \
+    X(PLAIN, f32, IsFinite, b8, fabsf(x) < INFINITY)                                                                   \
+    X(CHAINED, f32, Erfc, f32, v_erfc(x))                                                                              \
+    X(PLAIN, f32, Sin, f32, sinf(x))                                                                                   \
+    X(PLAIN, f32, Cos, f32, cosf(x))                                                                                   \
+    X(PLAIN, f32, Tan, f32, tanf(x))                                                                                   \
+    X(PLAIN, f32, Asin, f32, asinf(x))                                                                                 \
+    X(PLAIN, f32, Acos, f32, acosf(x))                                                                                 \
+    X(PLAIN, f32, Atan, f32, atanf(x))                                                                                 \
+    X(PLAIN, f32, Sinh, f32, sinhf(x))                                                                                 \
+    X(PLAIN, f32, Cosh, f32, coshf(x))                                                                                 \
+    X(PLAIN, f32, Asinh, f32, asinhf(x))                                                                               \
+    X(PLAIN, f32, Acosh, f32, acoshf(x))                                                                               \
     X(PLAIN, f32, Atanh, f32, atanhf(x))
 
-#define INTEGER_UNARY(X, T)                   \
-    X(PLAIN, T, Abs, T, x < 0 ? -x : x)       \
-    X(PLAIN, T, Neg, T, -x)                   \
-    X(PLAIN, T, Sign, T, (x > 0) - (x < 0))   \
-    X(PLAIN, T, Square, T, x * x)             \
-    X(PLAIN, T, Relu, T, x < 0 ? 0 : x)       \
+#define INTEGER_UNARY(X, T)                                                                                            \
+    X(PLAIN, T, Abs, T, x < 0 ? -x : x)                                                                                \
+    X(PLAIN, T, Neg, T, -x)                                                                                            \
+    X(PLAIN, T, Sign, T, (x > 0) - (x < 0))                                                                            \
+    X(PLAIN, T, Square, T, x *x)                                                                                       \
+    X(PLAIN, T, Relu, T, x < 0 ? 0 : x)                                                                                \
     X(PLAIN, T, Invert, T, ~x)
 
-#define COMPARISONS(X, T)                     \
-    X(SYMMETRIC, T, Equal, b8, x == y)        \
-    X(SYMMETRIC, T, NotEqual, b8, x != y)     \
-    X(PLAIN, T, Less, b8, x < y)              \
-    X(PLAIN, T, LessEqual, b8, x <= y)        \
-    X(MIRRORED, T, Greater, b8, Less)         \
+#define COMPARISONS(X, T)                                                                                              \
+    X(SYMMETRIC, T, Equal, b8, x == y)                                                                                 \
+    X(SYMMETRIC, T, NotEqual, b8, x != y)                                                                              \
+    X(PLAIN, T, Less, b8, x < y)                                                                                       \
+    X(PLAIN, T, LessEqual, b8, x <= y)                                                                                 \
+    X(MIRRORED, T, Greater, b8, Less)                                                                                  \
     X(MIRRORED, T, GreaterEqual, b8, LessEqual)
 
-#define FLOAT_BINARY(X)                                                                 \
-    X(VECTOR, f32, Add, f32, v_add(x, y))                                               \
-    X(VECTOR, f32, Sub, f32, v_sub(x, y))                                               \
-    X(VECTOR, f32, Mul, f32, v_mul(x, y))                                               \
-    X(VECTOR, f32, Div, f32, v_div(x, y))                                               \
-    X(VECTOR, f32, Maximum, f32, v_maximum(x, y))                                       \
-    X(VECTOR, f32, Minimum, f32, v_minimum(x, y))                                       \
-    X(VECTOR, f32, SquaredDifference, f32, v_mul(v_sub(x, y), v_sub(x, y)))             \
-    X(VECTOR, f32, Prelu, f32, v_select(v_greater(x, v_zero()), x, v_mul(x, y)))        \
-    X(VECTOR, f32, DivNoNan, f32, v_select(v_equal(y, v_zero()), v_zero(), v_div(x, y))) \
-    X(VECTOR, f32, MulNoNan, f32, v_select(v_equal(y, v_zero()), v_zero(), v_mul(x, y))) \
-    X(VECTOR, f32, FloorDiv, f32, v_floor(v_div(x, y)))                                 \
-    X(PLAIN, f32, Mod, f32, fmodf(x, y))                                                \
-    X(PLAIN, f32, FloorMod, f32, float_floor_mod(x, y))                                 \
-    X(PLAIN, f32, Atan2, f32, atan2f(x, y))                                             \
-    X(POWER, f32, Pow, f32, 0)                                                          \
+#define FLOAT_BINARY(X)                                                                                                \
+    X(VECTOR, f32, Add, f32, v_add(x, y))                                                                              \
+    X(VECTOR, f32, Sub, f32, v_sub(x, y))                                                                              \
+    X(VECTOR, f32, Mul, f32, v_mul(x, y))                                                                              \
+    X(VECTOR, f32, Div, f32, v_div(x, y))                                                                              \
+    X(VECTOR, f32, Maximum, f32, v_maximum(x, y))                                                                      \
+    X(VECTOR, f32, Minimum, f32, v_minimum(x, y))                                                                      \
+    X(VECTOR, f32, SquaredDifference, f32, v_mul(v_sub(x, y), v_sub(x, y)))                                            \
+    X(VECTOR, f32, Prelu, f32, v_select(v_greater(x, v_zero()), x, v_mul(x, y)))                                       \
+    X(VECTOR, f32, DivNoNan, f32, v_select(v_equal(y, v_zero()), v_zero(), v_div(x, y)))                               \
+    X(VECTOR, f32, MulNoNan, f32, v_select(v_equal(y, v_zero()), v_zero(), v_mul(x, y)))                               \
+    X(VECTOR, f32, FloorDiv, f32, v_floor(v_div(x, y)))                                                                \
+    X(PLAIN, f32, Mod, f32, fmodf(x, y))                                                                               \
+    X(PLAIN, f32, FloorMod, f32, float_floor_mod(x, y))                                                                \
+    X(PLAIN, f32, Atan2, f32, atan2f(x, y))                                                                            \
+    X(POWER, f32, Pow, f32, 0)                                                                                         \
     COMPARISONS(X, f32)
 
-#define INTEGER_BINARY(X, T)                                                \
-    X(SYMMETRIC, T, Add, T, x + y)                                          \
-    X(PLAIN, T, Sub, T, x - y)                                              \
-    X(SYMMETRIC, T, Mul, T, x * y)                                          \
-    X(SYMMETRIC, T, Maximum, T, x > y ? x : y)                              \
-    X(SYMMETRIC, T, Minimum, T, x < y ? x : y)                              \
-    X(SYMMETRIC, T, BitwiseAnd, T, x & y)                                   \
-    X(SYMMETRIC, T, BitwiseOr, T, x | y)                                    \
-    X(SYMMETRIC, T, BitwiseXor, T, x ^ y)                                   \
-    X(PLAIN, T, LeftShift, T, (uint64_t)x << shift_count(y, 8 * sizeof x))  \
-    X(PLAIN, T, RightShift, T, x >> shift_count(y, 8 * sizeof x))           \
-    X(PLAIN, T, Div, T, quotient(x, y))                                     \
-    X(PLAIN, T, FloorDiv, T, quotient(x, y) - rounds_up(x, y))              \
-    X(PLAIN, T, Mod, T, modulus(x, y))                                      \
-    X(PLAIN, T, FloorMod, T, modulus(x, y) + (rounds_up(x, y) ? y : 0))     \
-    X(PLAIN, T, Pow, T, integer_power((uint64_t)x, y))                      \
+#define INTEGER_BINARY(X, T)                                                                                           \
+    X(SYMMETRIC, T, Add, T, x + y)                                                                                     \
+    X(PLAIN, T, Sub, T, x - y)                                                                                         \
+    X(SYMMETRIC, T, Mul, T, x *y)                                                                                      \
+    X(SYMMETRIC, T, Maximum, T, x > y ? x : y)                                                                         \
+    X(SYMMETRIC, T, Minimum, T, x < y ? x : y)                                                                         \
+    X(SYMMETRIC, T, BitwiseAnd, T, x &y)                                                                               \
+    X(SYMMETRIC, T, BitwiseOr, T, x | y)                                                                               \
+    X(SYMMETRIC, T, BitwiseXor, T, x ^ y)                                                                              \
+    X(PLAIN, T, LeftShift, T, (uint64_t)x << shift_count(y, 8 * sizeof x))                                             \
+    X(PLAIN, T, RightShift, T, x >> shift_count(y, 8 * sizeof x))                                                      \
+    X(PLAIN, T, Div, T, quotient(x, y))                                                                                \
+    X(PLAIN, T, FloorDiv, T, quotient(x, y) - rounds_up(x, y))                                                         \
+    X(PLAIN, T, Mod, T, modulus(x, y))                                                                                 \
+    X(PLAIN, T, FloorMod, T, modulus(x, y) + (rounds_up(x, y) ? y : 0))                                                \
+    X(PLAIN, T, Pow, T, integer_power((uint64_t)x, y))                                                                 \
     COMPARISONS(X, T)
 
 #define UNARY(X) FLOAT_UNARY(X) INTEGER_UNARY(X, i32) INTEGER_UNARY(X, i64) X(PLAIN, b8, LogicalNot, b8, !x)
 
-#define BINARY(X)                                                 \
-    FLOAT_BINARY(X) INTEGER_BINARY(X, i32) INTEGER_BINARY(X, i64) \
-    X(SYMMETRIC, b8, LogicalAnd, b8, (x != 0) & (y != 0))         \
-    X(SYMMETRIC, b8, LogicalOr, b8, (x | y) != 0)                 \
-    X(SYMMETRIC, b8, Equal, b8, !x == !y)                         \
-    X(SYMMETRIC, b8, NotEqual, b8, !x != !y)                      \
-    X(SYMMETRIC, str, Equal, b8, same_text(x, y))                 \
+#define BINARY(X)                                                                                                      \
+    FLOAT_BINARY(X)                                                                                                    \
+    INTEGER_BINARY(X, i32) INTEGER_BINARY(X, i64) X(SYMMETRIC, b8, LogicalAnd, b8, (x != 0) & (y != 0))                \
+    X(SYMMETRIC, b8, LogicalOr, b8, (x | y) != 0)                                                                      \
+    X(SYMMETRIC, b8, Equal, b8, !x == !y)                                                                              \
+    X(SYMMETRIC, b8, NotEqual, b8, !x != !y)                                                                           \
+    X(SYMMETRIC, str, Equal, b8, same_text(x, y))                                                                      \
     X(SYMMETRIC, str, NotEqual, b8, !same_text(x, y))
 
 /* C leaves a float outside an integer's range undefined. These give what TensorFlow's vector code does on x86. */
-#define CASTS_FROM_FLOAT(X, T)                                                \
-    X(PLAIN, T, to_i32, i32, fabs(x) < 0x1p31 ? x : (T)-0x1p31)               \
-    X(PLAIN, T, to_i64, i64, fabs(x) < 0x1p63 ? x : (T)-0x1p63)               \
-    X(PLAIN, T, to_u8, u8, saturated_byte((i32)(fabs(x) < 0x1p31 ? x : 0)))   \
+#define CASTS_FROM_FLOAT(X, T)                                                                                         \
+    X(PLAIN, T, to_i32, i32, fabs(x) < 0x1p31 ? x : (T) - 0x1p31)                                                      \
+    X(PLAIN, T, to_i64, i64, fabs(x) < 0x1p63 ? x : (T) - 0x1p63)                                                      \
+    X(PLAIN, T, to_u8, u8, saturated_byte((i32)(fabs(x) < 0x1p31 ? x : 0)))                                            \
     X(PLAIN, T, to_b8, b8, x != 0)
-#define CASTS_TO_FLOAT(X, T) X(PLAIN, T, to_f32, f32, x) X(PLAIN, T, to_f64, f64, x)
+#define CASTS_TO_FLOAT(X, T)                                                                                           \
+    X(PLAIN, T, to_f32, f32, x)                                                                                        \
+    X(PLAIN, T, to_f64, f64, x)
 #define CASTS_FROM_INTEGER(X, T) CASTS_TO_FLOAT(X, T) X(PLAIN, T, to_b8, b8, x != 0)
 
 TR_INLINE i32 saturated_byte(i32 x) { return x < 0 ? 0 : x > 255 ? 255 : x; }
 
-#define CASTS(X)                                                                         \
-    CASTS_FROM_FLOAT(X, f32) X(PLAIN, f32, to_f64, f64, x)                               \
-    CASTS_FROM_FLOAT(X, f64) X(PLAIN, f64, to_f32, f32, x)                               \
-    CASTS_FROM_INTEGER(X, i32) X(PLAIN, i32, to_i64, i64, x) X(PLAIN, i32, to_u8, u8, x) \
-    CASTS_FROM_INTEGER(X, i64) X(PLAIN, i64, to_i32, i32, x) X(PLAIN, i64, to_u8, u8, x) \
-    CASTS_FROM_INTEGER(X, u8) X(PLAIN, u8, to_i32, i32, x) X(PLAIN, u8, to_i64, i64, x)  \
-    X(PLAIN, b8, to_f32, f32, x != 0) X(PLAIN, b8, to_f64, f64, x != 0)                  \
-    X(PLAIN, b8, to_i32, i32, x != 0) X(PLAIN, b8, to_i64, i64, x != 0) X(PLAIN, b8, to_u8, u8, x != 0)
+#define CASTS(X)                                                                                                       \
+    CASTS_FROM_FLOAT(X, f32)                                                                                           \
+    X(PLAIN, f32, to_f64, f64, x)                                                                                      \
+    CASTS_FROM_FLOAT(X, f64)                                                                                           \
+    X(PLAIN, f64, to_f32, f32, x)                                                                                      \
+    CASTS_FROM_INTEGER(X, i32)                                                                                         \
+    X(PLAIN, i32, to_i64, i64, x)                                                                                      \
+    X(PLAIN, i32, to_u8, u8, x)                                                                                        \
+    CASTS_FROM_INTEGER(X, i64)                                                                                         \
+    X(PLAIN, i64, to_i32, i32, x)                                                                                      \
+    X(PLAIN, i64, to_u8, u8, x)                                                                                        \
+    CASTS_FROM_INTEGER(X, u8)                                                                                          \
+    X(PLAIN, u8, to_i32, i32, x)                                                                                       \
+    X(PLAIN, u8, to_i64, i64, x)                                                                                       \
+    X(PLAIN, b8, to_f32, f32, x != 0)                                                                                  \
+    X(PLAIN, b8, to_f64, f64, x != 0)                                                                                  \
+    X(PLAIN, b8, to_i32, i32, x != 0)                                                                                  \
+    X(PLAIN, b8, to_i64, i64, x != 0)                                                                                  \
+    X(PLAIN, b8, to_u8, u8, x != 0)
 
 #define DEFINE_UNARY(kind, T, op, R, value) kind##_UNARY(T, op, R, value)
 #define DEFINE_BINARY(kind, T, op, R, value) kind##_BINARY(T, op, R, value)
@@ -314,24 +343,34 @@ TR_INLINE uint32_t narrow_to_half(float x) {
 PLAIN_UNARY(uint16_t, to_float, f32, widen_half(x))
 PLAIN_UNARY(f32, to_half, uint16_t, narrow_to_half(x))
 
-#define SELECT_FORM(T, A, B)                                  \
-    EACH(i, n) {                                              \
-        T x = A ? a[i] : first_a, y = B ? b[i] : first_b;     \
-        ((T *)out)[i] = which[i] ? x : y;                     \
+#define SELECT_FORM(T, A, B)                                                                                           \
+    EACH(i, n)                                                                                                         \
+    {                                                                                                                  \
+        T x = A ? a[i] : first_a, y = B ? b[i] : first_b;                                                              \
+        ((T *)out)[i] = which[i] ? x : y;                                                                              \
     }
 
-#define SELECT(T)                                                                                                    \
-    static void T##_select(int64_t n, const uint8_t *which, const void *yes, const void *no, int form, void *out) {  \
-        const T *a = yes, *b = no;                                                                                   \
-        if (!n) return;                                                                                              \
-        T first_a = *a, first_b = *b;                                                                                \
-        if (form == EW_VECTOR_VECTOR) { SELECT_FORM(T, 1, 1) }                                                       \
-        else if (form == EW_SCALAR_VECTOR) { SELECT_FORM(T, 0, 1) }                                                  \
-        else if (form == EW_VECTOR_SCALAR) { SELECT_FORM(T, 1, 0) }                                                  \
-        else { SELECT_FORM(T, 0, 0) }                                                                                \
+#define SELECT(T)                                                                                                      \
+    static void T##_select(int64_t n, const uint8_t *which, const void *yes, const void *no, int form, void *out) {    \
+        const T *a = yes, *b = no;                                                                                     \
+        if (!n) return;                                                                                                \
+        T first_a = *a, first_b = *b;                                                                                  \
+        if (form == EW_VECTOR_VECTOR) {                                                                                \
+            SELECT_FORM(T, 1, 1)                                                                                       \
+        } else if (form == EW_SCALAR_VECTOR) {                                                                         \
+            SELECT_FORM(T, 0, 1)                                                                                       \
+        } else if (form == EW_VECTOR_SCALAR) {                                                                         \
+            SELECT_FORM(T, 1, 0)                                                                                       \
+        } else {                                                                                                       \
+            SELECT_FORM(T, 0, 0)                                                                                       \
+        }                                                                                                              \
     }
 
-SELECT(u8) SELECT(uint16_t) SELECT(i32) SELECT(i64) SELECT(str)
+SELECT(u8)
+SELECT(uint16_t)
+SELECT(i32)
+SELECT(i64)
+SELECT(str)
 
 enum { f32_type = EW_FLOAT32, i32_type = EW_INT32, i64_type = EW_INT64, b8_type = EW_BOOL };
 enum { str_type = EW_STRING, u8_type = EW_UINT8, f64_type = EW_FLOAT64 };

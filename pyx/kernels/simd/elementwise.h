@@ -5,15 +5,76 @@
 #include "isa.h"
 
 /* Each op gets the number EW_name. */
-#define EW_UNARY_OPS(X)                                                                                              \
-    X(Abs) X(Neg) X(Sign) X(Square) X(Reciprocal) X(Sqrt) X(Rsqrt) X(Floor) X(Ceil) X(Round) X(Relu) X(Relu6)        \
-    X(Softsign) X(Invert) X(LogicalNot) X(IsNan) X(IsInf) X(IsFinite) X(Exp) X(Expm1) X(Log) X(Log1p) X(Sigmoid)     \
-    X(Tanh) X(Erf) X(Softplus) X(Elu) X(Selu) X(Erfc) X(Sin) X(Cos) X(Tan) X(Asin) X(Acos) X(Atan) X(Sinh) X(Cosh)   \
-    X(Asinh) X(Acosh) X(Atanh)
-#define EW_BINARY_OPS(X)                                                                                             \
-    X(Add) X(Sub) X(Mul) X(Div) X(Maximum) X(Minimum) X(SquaredDifference) X(Prelu) X(DivNoNan) X(MulNoNan)          \
-    X(BitwiseAnd) X(BitwiseOr) X(BitwiseXor) X(LeftShift) X(RightShift) X(LogicalAnd) X(LogicalOr) X(Equal)          \
-    X(NotEqual) X(Less) X(LessEqual) X(Greater) X(GreaterEqual) X(FloorDiv) X(Mod) X(FloorMod) X(Pow) X(Atan2)
+#define EW_UNARY_OPS(X)                                                                                                \
+    X(Abs)                                                                                                             \
+    X(Neg)                                                                                                             \
+    X(Sign)                                                                                                            \
+    X(Square)                                                                                                          \
+    X(Reciprocal)                                                                                                      \
+    X(Sqrt)                                                                                                            \
+    X(Rsqrt)                                                                                                           \
+    X(Floor)                                                                                                           \
+    X(Ceil)                                                                                                            \
+    X(Round)                                                                                                           \
+    X(Relu)                                                                                                            \
+    X(Relu6)                                                                                                           \
+    X(Softsign)                                                                                                        \
+    X(Invert)                                                                                                          \
+    X(LogicalNot)                                                                                                      \
+    X(IsNan)                                                                                                           \
+    X(IsInf)                                                                                                           \
+    X(IsFinite)                                                                                                        \
+    X(Exp)                                                                                                             \
+    X(Expm1)                                                                                                           \
+    X(Log)                                                                                                             \
+    X(Log1p)                                                                                                           \
+    X(Sigmoid)                                                                                                         \
+    X(Tanh)                                                                                                            \
+    X(Erf)                                                                                                             \
+    X(Softplus)                                                                                                        \
+    X(Elu)                                                                                                             \
+    X(Selu)                                                                                                            \
+    X(Erfc)                                                                                                            \
+    X(Sin)                                                                                                             \
+    X(Cos)                                                                                                             \
+    X(Tan)                                                                                                             \
+    X(Asin)                                                                                                            \
+    X(Acos)                                                                                                            \
+    X(Atan)                                                                                                            \
+    X(Sinh)                                                                                                            \
+    X(Cosh)                                                                                                            \
+    X(Asinh)                                                                                                           \
+    X(Acosh)                                                                                                           \
+    X(Atanh)
+#define EW_BINARY_OPS(X)                                                                                               \
+    X(Add)                                                                                                             \
+    X(Sub)                                                                                                             \
+    X(Mul)                                                                                                             \
+    X(Div)                                                                                                             \
+    X(Maximum)                                                                                                         \
+    X(Minimum)                                                                                                         \
+    X(SquaredDifference)                                                                                               \
+    X(Prelu)                                                                                                           \
+    X(DivNoNan)                                                                                                        \
+    X(MulNoNan)                                                                                                        \
+    X(BitwiseAnd)                                                                                                      \
+    X(BitwiseOr)                                                                                                       \
+    X(BitwiseXor)                                                                                                      \
+    X(LeftShift)                                                                                                       \
+    X(RightShift)                                                                                                      \
+    X(LogicalAnd)                                                                                                      \
+    X(LogicalOr)                                                                                                       \
+    X(Equal)                                                                                                           \
+    X(NotEqual)                                                                                                        \
+    X(Less)                                                                                                            \
+    X(LessEqual)                                                                                                       \
+    X(Greater)                                                                                                         \
+    X(GreaterEqual)                                                                                                    \
+    X(FloorDiv)                                                                                                        \
+    X(Mod)                                                                                                             \
+    X(FloorMod)                                                                                                        \
+    X(Pow)                                                                                                             \
+    X(Atan2)
 
 #define EW_NUMBER(name) EW_##name,
 #define EW_NAME(name) #name " "

@@ -11,6 +11,15 @@
 #include "layer_gemm.h"
 #include "layer_winograd.h"
 
-const LayerKernels TR_TABLE(layer_kernels) = {
-    VL, count_panels, pack, gemm, depthwise, pack_panels, finish, spare_floats, survey_weights,
-    winograd_filter, winograd_input, winograd_output};
+const LayerKernels TR_TABLE(layer_kernels) = {VL,
+                                              count_panels,
+                                              pack,
+                                              gemm,
+                                              depthwise,
+                                              pack_panels,
+                                              finish,
+                                              spare_floats,
+                                              survey_weights,
+                                              winograd_filter,
+                                              winograd_input,
+                                              winograd_output};

@@ -5,7 +5,18 @@
 #include "isa.h"
 
 /* Those up to HARD_SWISH are applied in registers, and the others to a tile that was just stored. */
-enum { ACT_NONE, ACT_CLAMP, ACT_PRELU, ACT_HARD_SWISH, ACT_SIGMOID, ACT_SWISH, ACT_TANH, ACT_ELU, ACT_GELU, ACT_GELU_TANH };
+enum {
+    ACT_NONE,
+    ACT_CLAMP,
+    ACT_PRELU,
+    ACT_HARD_SWISH,
+    ACT_SIGMOID,
+    ACT_SWISH,
+    ACT_TANH,
+    ACT_ELU,
+    ACT_GELU,
+    ACT_GELU_TANH
+};
 enum { RESIDUAL_NONE, RESIDUAL_BEFORE, RESIDUAL_AFTER };
 enum { CHANNEL_SLACK = 16 }; /* floats that may be read past the end of a per-channel array */
 
@@ -53,13 +64,14 @@ typedef struct {
     void (*gemm)(const Gemm *gemm, const float *const *pixels, int64_t count, const Target *target, int64_t first_panel,
                  int64_t end_panel);
     /* One output row, from the `count` input rows that are no padding. The first meets the filter's row `first`. */
-    void (*depthwise)(const Depthwise *layer, const float *const *rows, int64_t first, int64_t count, const Target *target);
+    void (*depthwise)(const Depthwise *layer, const float *const *rows, int64_t first, int64_t count,
+                      const Target *target);
     /* As `pack`, for `depthwise`. */
     void (*pack_depthwise)(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride,
                            int64_t n_stride, const float *scales, int64_t panels);
     /* The whole epilogue, on pixels that are `source_stride` apart. */
-    void (*finish)(const Epilogue *epilogue, const float *source, int64_t source_stride, int64_t count, int64_t channels,
-                   const Target *target);
+    void (*finish)(const Epilogue *epilogue, const float *source, int64_t source_stride, int64_t count,
+                   int64_t channels, const Target *target);
     /* See layer_sparse.h. `nonzero` needs a word for each column and each 32 of the depth, and starts as zeros. */
     int64_t (*spare_floats)(int64_t depth, int64_t columns);
     int (*survey_weights)(const Gemm *gemm, uint64_t *nonzero);

@@ -20,16 +20,20 @@ TR_INLINE void depthwise_vector(const int KW, const int S, const int partial, co
     const vtail tail = lanes_below(d->channels - channel);
     const int64_t gap = span->gap;
     vf sums[SPAN], bias = v_load(d->epilogue->bias + channel);
-    EACH(i, SPAN) sums[i] = bias;
+    EACH(i, SPAN)
+    sums[i] = bias;
     for (int64_t row = 0; row < span->row_count; row++, w += KW * VL) {
         const float *in = span->rows[row] + span->start + channel;
         uint32_t inside = span->inside;
         vf weights[7];
-        EACH(k, KW) weights[k] = v_load(w + k * VL);
-        EACH(column, (SPAN - 1) * S + KW) {
+        EACH(k, KW)
+        weights[k] = v_load(w + k * VL);
+        EACH(column, (SPAN - 1) * S + KW)
+        {
             if (TR_LIKELY(inside >> column & 1)) {
                 vf x = v_hold(partial ? v_load_tail(in, tail) : v_load(in));
-                EACH(k, KW) if (column >= k && (column - k) % S == 0 && (column - k) / S < SPAN) {
+                EACH(k, KW)
+                if (column >= k && (column - k) % S == 0 && (column - k) / S < SPAN) {
                     sums[(column - k) / S] = v_fma(x, weights[k], sums[(column - k) / S]);
                 }
             }
@@ -39,13 +43,19 @@ TR_INLINE void depthwise_vector(const int KW, const int S, const int partial, co
     store_tile(SPAN, 1, sums, d->epilogue, &span->target, 0, span->outputs, channel, partial, tail);
 }
 
-#define SPAN_KERNEL(KW, S)                                                                                \
-    static void depthwise_##KW##s##S(const Span *span) {                                                  \
-        int64_t channel = 0, channels = span->layer->channels;                                            \
-        for (; channel + VL <= channels; channel += VL) depthwise_vector(KW, S, 0, span, channel);        \
-        if (channel < channels) depthwise_vector(KW, S, 1, span, channel);                                \
+#define SPAN_KERNEL(KW, S)                                                                                             \
+    static void depthwise_##KW##s##S(const Span *span) {                                                               \
+        int64_t channel = 0, channels = span->layer->channels;                                                         \
+        for (; channel + VL <= channels; channel += VL)                                                                \
+            depthwise_vector(KW, S, 0, span, channel);                                                                 \
+        if (channel < channels) depthwise_vector(KW, S, 1, span, channel);                                             \
     }
-SPAN_KERNEL(3, 1) SPAN_KERNEL(3, 2) SPAN_KERNEL(5, 1) SPAN_KERNEL(5, 2) SPAN_KERNEL(7, 1) SPAN_KERNEL(7, 2)
+SPAN_KERNEL(3, 1)
+SPAN_KERNEL(3, 2)
+SPAN_KERNEL(5, 1)
+SPAN_KERNEL(5, 2)
+SPAN_KERNEL(7, 1)
+SPAN_KERNEL(7, 2)
 
 /* Any width, stride and dilation. Not fused, so that it rounds as TensorFlow does. That matters for filters over an
    image's own few channels: a local variance is the small difference of two such results. */
@@ -55,10 +65,12 @@ static void depthwise_any(const Span *span, int64_t x) {
         const float *w = span->weights + channel * d->taps;
         const vtail tail = lanes_below(d->channels - channel);
         vf sums[SPAN], bias = v_load(d->epilogue->bias + channel);
-        EACH(i, SPAN) sums[i] = bias;
+        EACH(i, SPAN)
+        sums[i] = bias;
         for (int64_t row = 0; row < span->row_count; row++) {
             for (int64_t k = 0; k < d->size; k++, w += VL) {
-                EACH(i, SPAN) {
+                EACH(i, SPAN)
+                {
                     int64_t column = (x + i) * d->stride + k * d->dilation - d->before;
                     if (column < 0 || column >= d->input) continue;
                     vf pixel = v_load_tail(span->rows[row] + column * d->pixel + channel, tail);
@@ -79,8 +91,8 @@ TR_INLINE uint32_t columns_before(int64_t distance, int64_t step) {
 static void depthwise(const Depthwise *d, const float *const *rows, int64_t first, int64_t count, const Target *t) {
     static void (*const kernels[3][2])(const Span *) = {
         {depthwise_3s1, depthwise_3s2}, {depthwise_5s1, depthwise_5s2}, {depthwise_7s1, depthwise_7s2}};
-    const int unrolled = (d->size == 3 || d->size == 5 || d->size == 7) && d->stride <= (d->dilation == 1 ? 2 : 1) &&
-                         d->channels > 4;
+    const int unrolled =
+        (d->size == 3 || d->size == 5 || d->size == 7) && d->stride <= (d->dilation == 1 ? 2 : 1) && d->channels > 4;
     const int64_t step = unrolled ? d->dilation : 1; /* outputs a dilation apart share their columns */
     Span span = {d, rows, d->weights + first * d->size * VL, *t, count, 0, d->pixel * step, 0, 0};
     span.target.out_stride *= step, span.target.residual_stride *= step;

@@ -10,17 +10,21 @@ TR_INLINE int is_narrow(int64_t depth, int64_t columns) {
 static void pack_narrow(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride,
                         int64_t n_stride, const float *scales) {
     for (int64_t n = 0; n < columns; n++)
-        for (int64_t k = 0; k < depth; k++) *packed++ = source[k * k_stride + n * n_stride] * (scales ? scales[n] : 1.0f);
+        for (int64_t k = 0; k < depth; k++)
+            *packed++ = source[k * k_stride + n * n_stride] * (scales ? scales[n] : 1.0f);
 }
 
-#define DOT_STEP(load)                                                               \
-    {                                                                                \
-        vf weights[DOT_COLUMNS];                                                     \
-        EACH(n, N) weights[n] = load(w + n * depth + k);                             \
-        EACH(m, MR) {                                                                \
-            vf x = load(rows[m] + offset + k);                                       \
-            EACH(n, N) sums[m * N + n] = v_fma(x, weights[n], sums[m * N + n]);      \
-        }                                                                            \
+#define DOT_STEP(load)                                                                                                 \
+    {                                                                                                                  \
+        vf weights[DOT_COLUMNS];                                                                                       \
+        EACH(n, N)                                                                                                     \
+        weights[n] = load(w + n * depth + k);                                                                          \
+        EACH(m, MR)                                                                                                    \
+        {                                                                                                              \
+            vf x = load(rows[m] + offset + k);                                                                         \
+            EACH(n, N)                                                                                                 \
+            sums[m * N + n] = v_fma(x, weights[n], sums[m * N + n]);                                                   \
+        }                                                                                                              \
     }
 #define LOAD_REST(address) v_load_tail(address, tail)
 
@@ -31,14 +35,19 @@ TR_INLINE void dot_tile(const int MR, const int N, const Gemm *g, const float *c
     const vtail tail = v_tail(g->run - whole);
     const float *rows[DOT_PIXELS];
     vf sums[DOT_SUMS];
-    EACH(m, MR) rows[m] = pixels[least(m, count - 1)];
-    EACH(i, MR * N) sums[i] = v_zero();
+    EACH(m, MR)
+    rows[m] = pixels[least(m, count - 1)];
+    EACH(i, MR * N)
+    sums[i] = v_zero();
     for (int64_t tap = 0; tap < g->taps; tap++, w += g->run) {
         int64_t k = 0, offset = g->offsets[tap];
-        for (; k < whole; k += VL) DOT_STEP(v_load)
+        for (; k < whole; k += VL)
+            DOT_STEP(v_load)
         if (k < g->run) DOT_STEP(LOAD_REST)
     }
-    EACH(m, MR) EACH(n, N) out[m * VL + n] = v_sum_lanes(sums[m * N + n]) + bias[n];
+    EACH(m, MR)
+    EACH(n, N)
+    out[m * VL + n] = v_sum_lanes(sums[m * N + n]) + bias[n];
 }
 
 static void gemm_narrow(const Gemm *g, const float *const *pixels, int64_t count, const Target *target) {
@@ -50,9 +59,12 @@ static void gemm_narrow(const Gemm *g, const float *const *pixels, int64_t count
             const int64_t width = least(g->columns - n, DOT_COLUMNS);
             if (width == 1) dot_tile(DOT_PIXELS, 1, g, pixels + first, left, w, bias, sums + n);
             for (int m = 0; m < left && width > 1; m += 4) {
-                if (width == 2) dot_tile(4, 2, g, pixels + first + m, left - m, w, bias, sums + m * VL + n);
-                else if (width == 3) dot_tile(4, 3, g, pixels + first + m, left - m, w, bias, sums + m * VL + n);
-                else dot_tile(4, DOT_COLUMNS, g, pixels + first + m, left - m, w, bias, sums + m * VL + n);
+                if (width == 2)
+                    dot_tile(4, 2, g, pixels + first + m, left - m, w, bias, sums + m * VL + n);
+                else if (width == 3)
+                    dot_tile(4, 3, g, pixels + first + m, left - m, w, bias, sums + m * VL + n);
+                else
+                    dot_tile(4, DOT_COLUMNS, g, pixels + first + m, left - m, w, bias, sums + m * VL + n);
             }
         }
         finish_sums(g->epilogue, sums, VL, target, first, left, g->column, g->column + g->columns);

@@ -15,42 +15,42 @@ TR_INLINE int has_late_part(const Epilogue *e) {
     return e->activation > ACT_HARD_SWISH || e->scales || e->residual == RESIDUAL_AFTER;
 }
 
-#define MAP_PIXELS(expression)                                                        \
-    for (int64_t m = 0; m < count; m++) {                                             \
-        float *out = t->out + (first + m) * t->out_stride;                            \
-        int64_t c = column;                                                           \
-        for (; c + VL <= end; c += VL) {                                              \
-            vf x = v_load(out + c);                                                   \
-            v_store(out + c, expression);                                             \
-        }                                                                             \
-        if (c < end) {                                                                \
-            vf x = v_load_tail(out + c, v_tail(end - c));                             \
-            v_store_tail(out + c, expression, v_tail(end - c));                       \
-        }                                                                             \
+#define MAP_PIXELS(expression)                                                                                         \
+    for (int64_t m = 0; m < count; m++) {                                                                              \
+        float *out = t->out + (first + m) * t->out_stride;                                                             \
+        int64_t c = column;                                                                                            \
+        for (; c + VL <= end; c += VL) {                                                                               \
+            vf x = v_load(out + c);                                                                                    \
+            v_store(out + c, expression);                                                                              \
+        }                                                                                                              \
+        if (c < end) {                                                                                                 \
+            vf x = v_load_tail(out + c, v_tail(end - c));                                                              \
+            v_store_tail(out + c, expression, v_tail(end - c));                                                        \
+        }                                                                                                              \
     }
 
-#define ACTIVATE(name, value)                                                                          \
-    static TR_WOVEN void name(float *out, int64_t stride, int64_t count, int64_t width) {              \
-        const vtail tail = v_tail(width % VL);                                                         \
-        float *waiting[CHAINS];                                                                        \
-        int held = 0;                                                                                  \
-        for (; count; count--, out += stride) {                                                        \
-            int64_t c = 0;                                                                             \
-            for (; c + VL <= width; c += VL) {                                                         \
-                waiting[held++] = out + c;                                                             \
-                if (held < CHAINS) continue;                                                           \
-                MAP_CHAINS(waiting[k], waiting[k], value);                                             \
-                held = 0;                                                                              \
-            }                                                                                          \
-            if (c < width) {                                                                           \
-                vf x = v_load_tail(out + c, tail);                                                     \
-                v_store_tail(out + c, value, tail);                                                    \
-            }                                                                                          \
-        }                                                                                              \
-        while (held--) {                                                                               \
-            vf x = v_load(waiting[held]);                                                              \
-            v_store(waiting[held], value);                                                             \
-        }                                                                                              \
+#define ACTIVATE(name, value)                                                                                          \
+    static TR_WOVEN void name(float *out, int64_t stride, int64_t count, int64_t width) {                              \
+        const vtail tail = v_tail(width % VL);                                                                         \
+        float *waiting[CHAINS];                                                                                        \
+        int held = 0;                                                                                                  \
+        for (; count; count--, out += stride) {                                                                        \
+            int64_t c = 0;                                                                                             \
+            for (; c + VL <= width; c += VL) {                                                                         \
+                waiting[held++] = out + c;                                                                             \
+                if (held < CHAINS) continue;                                                                           \
+                MAP_CHAINS(waiting[k], waiting[k], value);                                                             \
+                held = 0;                                                                                              \
+            }                                                                                                          \
+            if (c < width) {                                                                                           \
+                vf x = v_load_tail(out + c, tail);                                                                     \
+                v_store_tail(out + c, value, tail);                                                                    \
+            }                                                                                                          \
+        }                                                                                                              \
+        while (held--) {                                                                                               \
+            vf x = v_load(waiting[held]);                                                                              \
+            v_store(waiting[held], value);                                                                             \
+        }                                                                                                              \
     }
 ACTIVATE(apply_sigmoid, v_sigmoid(x))
 ACTIVATE(apply_swish, v_mul(x, v_sigmoid(x)))
@@ -60,16 +60,19 @@ ACTIVATE(apply_gelu, v_gelu(x))
 ACTIVATE(apply_gelu_tanh, v_gelu_tanh(x))
 
 /* Narrow pixels that lie side by side are one long pixel to a function that ignores the channel. */
-static void activate_stored(int activation, const Target *t, int64_t first, int64_t count, int64_t column, int64_t end) {
+static void activate_stored(int activation, const Target *t, int64_t first, int64_t count, int64_t column,
+                            int64_t end) {
     static void (*const apply[])(float *, int64_t, int64_t, int64_t) = {
         [ACT_SIGMOID] = apply_sigmoid, [ACT_SWISH] = apply_swish, [ACT_TANH] = apply_tanh,
         [ACT_ELU] = apply_elu,         [ACT_GELU] = apply_gelu,   [ACT_GELU_TANH] = apply_gelu_tanh};
     if (end - column == t->out_stride) end = column + count * t->out_stride, count = 1;
-    if (apply[activation]) apply[activation](t->out + first * t->out_stride + column, t->out_stride, count, end - column);
+    if (apply[activation])
+        apply[activation](t->out + first * t->out_stride + column, t->out_stride, count, end - column);
 }
 
 /* The rest of the epilogue, on `count` stored pixels from `first` on, in the channels [column, end). */
-static void finish_stored(const Epilogue *e, const Target *t, int64_t first, int64_t count, int64_t column, int64_t end) {
+static void finish_stored(const Epilogue *e, const Target *t, int64_t first, int64_t count, int64_t column,
+                          int64_t end) {
     activate_stored(e->activation, t, first, count, column, end);
     if (e->scales) MAP_PIXELS(v_fma(x, v_load(e->scales + c), v_load(e->shifts + c)))
     if (e->residual == RESIDUAL_AFTER) {
@@ -85,30 +88,42 @@ TR_INLINE void store_tile(const int MR, const int NV, vf *sums, const Epilogue *
         const int64_t stride = t->residual_stride;
         const float *row = t->residual + first * stride + column;
         if (TR_LIKELY(column + NV * VL <= t->residual_channels)) {
-            EACH(m, MR) if (m < count) EACH(v, NV) sums[m * NV + v] = v_add(sums[m * NV + v], v_load(row + m * stride + v * VL));
-        } else EACH(v, NV) {
+            EACH(m, MR)
+            if (m < count) EACH(v, NV)
+            sums[m * NV + v] = v_add(sums[m * NV + v], v_load(row + m * stride + v * VL));
+        } else
+            EACH(v, NV)
+        {
             const float *residual = row + v * VL;
             vtail lanes = lanes_below(t->residual_channels - column - v * VL);
-            EACH(m, MR) if (m < count) sums[m * NV + v] = v_add(sums[m * NV + v], v_load_tail(residual + m * stride, lanes));
+            EACH(m, MR)
+            if (m < count) sums[m * NV + v] = v_add(sums[m * NV + v], v_load_tail(residual + m * stride, lanes));
         }
     }
     if (e->activation == ACT_CLAMP) {
         vf low = v_set(e->low), high = v_set(e->high);
-        EACH(i, MR * NV) sums[i] = v_max(low, sums[i]);
-        if (e->high != INFINITY) EACH(i, MR * NV) sums[i] = v_min(high, sums[i]);
+        EACH(i, MR * NV)
+        sums[i] = v_max(low, sums[i]);
+        if (e->high != INFINITY) EACH(i, MR * NV)
+        sums[i] = v_min(high, sums[i]);
     } else if (e->activation == ACT_PRELU) {
-        EACH(v, NV) {
+        EACH(v, NV)
+        {
             vf slope = v_load(e->slopes + column + v * VL);
-            EACH(m, MR) sums[m * NV + v] = v_prelu(sums[m * NV + v], slope);
+            EACH(m, MR)
+            sums[m * NV + v] = v_prelu(sums[m * NV + v], slope);
         }
     } else if (e->activation == ACT_HARD_SWISH) {
         vf shift = v_set(e->shift), low = v_set(e->low), high = v_set(e->high), scale = v_set(e->scale);
-        EACH(i, MR * NV) sums[i] = v_hard_swish(sums[i], shift, low, high, scale);
+        EACH(i, MR * NV)
+        sums[i] = v_hard_swish(sums[i], shift, low, high, scale);
     }
     const int64_t stride = t->out_stride;
     float *out = t->out + first * stride + column;
-    EACH(m, MR) if (m < count) {
-        EACH(v, NV - partial) v_store(out + v * VL, sums[m * NV + v]);
+    EACH(m, MR)
+    if (m < count) {
+        EACH(v, NV - partial)
+        v_store(out + v * VL, sums[m * NV + v]);
         if (partial) v_store_tail(out + (NV - 1) * VL, sums[m * NV + NV - 1], tail);
         out += stride;
     }
@@ -122,7 +137,8 @@ static void finish(const Epilogue *e, const float *source, int64_t source_stride
         for (int64_t c = 0; c < channels; c += VL) {
             vtail tail = lanes_below(channels - c);
             vf sums[PIXELS], bias = v_load(e->bias + c);
-            EACH(m, PIXELS) sums[m] = m < pixels ? v_add(v_load_tail(source + (first + m) * source_stride + c, tail), bias) : bias;
+            EACH(m, PIXELS)
+            sums[m] = m < pixels ? v_add(v_load_tail(source + (first + m) * source_stride + c, tail), bias) : bias;
             store_tile(PIXELS, 1, sums, e, t, first, pixels, c, 1, tail);
         }
         if (has_late_part(e)) finish_stored(e, t, first, pixels, 0, channels);
@@ -137,7 +153,8 @@ static inline void finish_sums(const Epilogue *e, const float *sums, int64_t pit
         const int pixels = (int)least(count - done, PIXELS);
         for (int64_t c = column; c < end; c += VL) {
             vf tile[PIXELS];
-            EACH(m, PIXELS) tile[m] = v_load(sums + (done + least(m, pixels - 1)) * pitch + c - column);
+            EACH(m, PIXELS)
+            tile[m] = v_load(sums + (done + least(m, pixels - 1)) * pitch + c - column);
             store_tile(PIXELS, 1, tile, e, t, first + done, pixels, c, 1, lanes_below(end - c));
         }
     }

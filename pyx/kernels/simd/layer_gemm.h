@@ -16,12 +16,13 @@ static int64_t count_panels(int64_t depth, int64_t columns) {
 /* Panels differ in width by one vector at most, and the wider ones come first. */
 TR_INLINE int64_t panel_start(int64_t panel, int64_t panels, int64_t columns) {
     int64_t vectors = (columns + VL - 1) / VL, width = MOST_VECTORS;
-    while (width * panels > vectors) width--;
+    while (width * panels > vectors)
+        width--;
     return (panel * width + least(panel, vectors - width * panels)) * VL;
 }
 
-static void pack_panels(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride, int64_t n_stride,
-                 const float *scales, int64_t panels) {
+static void pack_panels(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride,
+                        int64_t n_stride, const float *scales, int64_t panels) {
     enum { ROWS = 16 }; /* rows of the source that are read side by side */
     for (int64_t strip = 0; strip < depth; strip += ROWS) {
         for (int64_t panel = 0, begin = 0, end; panel < panels; panel++, begin = end) {
@@ -33,11 +34,13 @@ static void pack_panels(float *packed, const float *source, int64_t depth, int64
                     const float *from = source + k * k_stride + n * n_stride;
                     float gathered[VL];
                     if (n_stride != 1) {
-                        for (int64_t lane = 0; lane < lanes; lane++) gathered[lane] = from[lane * n_stride];
+                        for (int64_t lane = 0; lane < lanes; lane++)
+                            gathered[lane] = from[lane * n_stride];
                         from = gathered;
                     }
                     vf weights = lanes == VL ? v_load(from) : v_load_tail(from, v_tail(lanes));
-                    v_store(packed + begin * depth + k * (end - begin) + n - begin, scales ? v_mul(weights, scale) : weights);
+                    v_store(packed + begin * depth + k * (end - begin) + n - begin,
+                            scales ? v_mul(weights, scale) : weights);
                 }
             }
         }
@@ -46,8 +49,10 @@ static void pack_panels(float *packed, const float *source, int64_t depth, int64
 
 static void pack(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride, int64_t n_stride,
                  const float *scales, int64_t panels) {
-    if (is_narrow(depth, columns)) pack_narrow(packed, source, depth, columns, k_stride, n_stride, scales);
-    else pack_panels(packed, source, depth, columns, k_stride, n_stride, scales, panels);
+    if (is_narrow(depth, columns))
+        pack_narrow(packed, source, depth, columns, k_stride, n_stride, scales);
+    else
+        pack_panels(packed, source, depth, columns, k_stride, n_stride, scales, panels);
 }
 
 typedef struct {
@@ -64,21 +69,27 @@ TR_INLINE void gemm_tile(const int MR, const int NV, Panel *panel, int64_t first
     const Gemm *g = panel->gemm;
     const float *pixels[MOST_PIXELS], *w = panel->weights, *ahead = panel->ahead;
     vf sums[MOST_SUMS];
-    EACH(m, MR) pixels[m] = panel->pixels[first + m];
-    EACH(v, NV) {
+    EACH(m, MR)
+    pixels[m] = panel->pixels[first + m];
+    EACH(v, NV)
+    {
         vf bias = v_load(g->epilogue->bias + panel->column + v * VL);
-        EACH(m, MR) sums[m * NV + v] = bias;
+        EACH(m, MR)
+        sums[m * NV + v] = bias;
     }
     for (int64_t tap = 0; tap < g->taps; tap++) {
         int64_t k = g->offsets[tap], end = k + g->run;
         do {
             vf weights[MOST_VECTORS];
-            EACH(v, NV) weights[v] = v_load(w + v * VL);
+            EACH(v, NV)
+            weights[v] = v_load(w + v * VL);
             w += NV * VL;
             if (NV > 2) v_prefetch_far(ahead), ahead += LINE;
-            EACH(m, MR) {
+            EACH(m, MR)
+            {
                 vf x = v_set(pixels[m][k]);
-                EACH(v, NV) sums[m * NV + v] = v_fma(x, weights[v], sums[m * NV + v]);
+                EACH(v, NV)
+                sums[m * NV + v] = v_fma(x, weights[v], sums[m * NV + v]);
             }
         } while (++k != end);
     }
@@ -87,13 +98,29 @@ TR_INLINE void gemm_tile(const int MR, const int NV, Panel *panel, int64_t first
     store_tile(MR, NV, sums, g->epilogue, panel->target, first, MR, panel->column, 1, tail);
 }
 
-#define TILE(MR, NV)                                                                 \
-    static void gemm_##MR##x##NV(Panel *panel, int64_t first, int64_t tiles) {       \
-        for (; MR * NV <= MOST_SUMS && NV <= MOST_VECTORS && tiles; tiles--, first += MR) gemm_tile(MR, NV, panel, first); \
+#define TILE(MR, NV)                                                                                                   \
+    static void gemm_##MR##x##NV(Panel *panel, int64_t first, int64_t tiles) {                                         \
+        for (; MR * NV <= MOST_SUMS && NV <= MOST_VECTORS && tiles; tiles--, first += MR)                              \
+            gemm_tile(MR, NV, panel, first);                                                                           \
     }
 #define NAME(MR, NV) gemm_##MR##x##NV,
-#define HEIGHTS(X, NV) X(1, NV) X(2, NV) X(3, NV) X(4, NV) X(5, NV) X(6, NV) X(7, NV) X(8, NV) X(9, NV) X(10, NV) X(11, NV) X(12, NV)
-HEIGHTS(TILE, 1) HEIGHTS(TILE, 2) HEIGHTS(TILE, 3) HEIGHTS(TILE, 4)
+#define HEIGHTS(X, NV)                                                                                                 \
+    X(1, NV)                                                                                                           \
+    X(2, NV)                                                                                                           \
+    X(3, NV)                                                                                                           \
+    X(4, NV)                                                                                                           \
+    X(5, NV)                                                                                                           \
+    X(6, NV)                                                                                                           \
+    X(7, NV)                                                                                                           \
+    X(8, NV)                                                                                                           \
+    X(9, NV)                                                                                                           \
+    X(10, NV)                                                                                                          \
+    X(11, NV)                                                                                                          \
+    X(12, NV)
+HEIGHTS(TILE, 1)
+HEIGHTS(TILE, 2)
+HEIGHTS(TILE, 3)
+HEIGHTS(TILE, 4)
 static void (*const gemm_tiles[4][MOST_PIXELS])(Panel *, int64_t, int64_t) = {
     {HEIGHTS(NAME, 1)}, {HEIGHTS(NAME, 2)}, {HEIGHTS(NAME, 3)}, {HEIGHTS(NAME, 4)}};
 
@@ -104,11 +131,14 @@ static void gemm_row(const Gemm *g, const float *pixel, const Target *target, in
     const int64_t width = MOST_VECTORS * VL, pitch = width * g->taps * g->run;
     const float *w = g->weights + begin * g->taps * g->run;
     vf sums[ROW_PANELS * MOST_VECTORS];
-    EACH(i, ROW_PANELS * MOST_VECTORS) sums[i] = v_load(g->epilogue->bias + g->column + begin + i * VL);
+    EACH(i, ROW_PANELS * MOST_VECTORS)
+    sums[i] = v_load(g->epilogue->bias + g->column + begin + i * VL);
     for (int64_t tap = 0; tap < g->taps; tap++) {
         for (int64_t k = g->offsets[tap], end = k + g->run; k < end; k++, w += width) {
             vf x = v_set(pixel[k]);
-            EACH(p, ROW_PANELS) EACH(v, MOST_VECTORS) {
+            EACH(p, ROW_PANELS)
+            EACH(v, MOST_VECTORS)
+            {
                 sums[p * MOST_VECTORS + v] = v_fma(x, v_load(w + p * pitch + v * VL), sums[p * MOST_VECTORS + v]);
             }
         }
@@ -123,11 +153,13 @@ static void gemm(const Gemm *g, const float *const *pixels, int64_t count, const
         gemm_narrow(g, pixels, count, target);
         return;
     }
-    if (g->spare && gemm_sparse(g, pixels, count, target, first_column, least(panel_start(end_panel, g->panels, g->columns), g->columns)))
+    if (g->spare && gemm_sparse(g, pixels, count, target, first_column,
+                                least(panel_start(end_panel, g->panels, g->columns), g->columns)))
         return;
     int64_t begin = first_column, end = begin;
     for (int64_t index = first_panel; index < end_panel; index++, begin = end) {
-        end = count == 1 && index + ROW_PANELS <= end_panel ? panel_start(index + ROW_PANELS, g->panels, g->columns) : 0;
+        end =
+            count == 1 && index + ROW_PANELS <= end_panel ? panel_start(index + ROW_PANELS, g->panels, g->columns) : 0;
         if (end - begin == ROW_PANELS * MOST_VECTORS * VL && end <= g->columns) {
             gemm_row(g, *pixels, target, begin);
             index += ROW_PANELS - 1;
@@ -135,13 +167,24 @@ static void gemm(const Gemm *g, const float *const *pixels, int64_t count, const
         }
         end = panel_start(index + 1, g->panels, g->columns);
         /* Fetching stays inside the weights: an address without a page would miss the TLB every time. */
-        const int64_t last = g->columns - LINE, next = end <= last ? end : begin, stop = least(2 * end - begin - LINE, last);
-        Panel panel = {g, target, pixels, g->weights + begin * depth, g->weights + next * depth, g->weights + stop * depth,
-                       g->column + begin, g->column + least(end, g->columns)};
+        const int64_t last = g->columns - LINE, next = end <= last ? end : begin,
+                      stop = least(2 * end - begin - LINE, last);
+        Panel panel = {g,
+                       target,
+                       pixels,
+                       g->weights + begin * depth,
+                       g->weights + next * depth,
+                       g->weights + stop * depth,
+                       g->column + begin,
+                       g->column + least(end, g->columns)};
         int vectors = (int)((end - begin) / VL);
-        uint32_t tallest = vectors == 1 ? MOST_PIXELS : vectors == 2 ? MOST_SUMS / 2 : vectors == 3 ? MOST_SUMS / 3 : MOST_SUMS / 4;
+        uint32_t tallest = vectors == 1   ? MOST_PIXELS
+                           : vectors == 2 ? MOST_SUMS / 2
+                           : vectors == 3 ? MOST_SUMS / 3
+                                          : MOST_SUMS / 4;
         /* The last two tiles share what is left, since a low tile is slow. */
-        int64_t whole = (uint32_t)count / tallest - ((uint32_t)count % tallest && count > tallest), left = count - whole * tallest;
+        int64_t whole = (uint32_t)count / tallest - ((uint32_t)count % tallest && count > tallest),
+                left = count - whole * tallest;
         if (whole) gemm_tiles[vectors - 1][tallest - 1](&panel, 0, whole);
         if (left > tallest) gemm_tiles[vectors - 1][left / 2 - 1](&panel, count - left, 1), left -= left / 2;
         if (left) gemm_tiles[vectors - 1][left - 1](&panel, count - left, 1);

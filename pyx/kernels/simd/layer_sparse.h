@@ -11,8 +11,10 @@ enum { INPUT_DENSITY = VL == 8 ? 39 : 26, WEIGHT_DENSITY = VL == 8 ? 30 : 22 };
 
 TR_INLINE uint64_t nonzero_bits(const float *values, int64_t count) {
     uint64_t bits = 0;
-    if (count == BLOCK) EACH(i, BLOCK / VL) bits |= (uint64_t)v_nonzero_bits(v_load(values + i * VL)) << i * VL;
-    else for (int i = 0; i < count; i += VL) bits |= (uint64_t)v_nonzero_bits(v_load_tail(values + i, lanes_below(count - i))) << i;
+    if (count == BLOCK) EACH(i, BLOCK / VL)
+    bits |= (uint64_t)v_nonzero_bits(v_load(values + i * VL)) << i * VL;
+    else for (int i = 0; i < count; i += VL) bits |=
+        (uint64_t)v_nonzero_bits(v_load_tail(values + i, lanes_below(count - i))) << i;
     return bits;
 }
 
@@ -34,21 +36,38 @@ TR_INLINE void add_rows(const int NV, const Additions *job) {
         vf sums[WIDEST];
         if (row + 1 < job->count)
             next = job->bits ? job->bits[row + 1] : nonzero_bits(job->numbers[row + 1] + job->offset, job->depth);
-        if (!job->bits && row + 3 < job->count) EACH(i, BLOCK / 16) v_prefetch(job->numbers[row + 3] + job->offset + 16 * i);
-        EACH(v, NV) sums[v] = v_load(out + v * VL);
+        if (!job->bits && row + 3 < job->count) EACH(i, BLOCK / 16)
+        v_prefetch(job->numbers[row + 3] + job->offset + 16 * i);
+        EACH(v, NV)
+        sums[v] = v_load(out + v * VL);
         for (; bits; bits &= bits - 1) {
             const int64_t k = lowest_bit(bits);
             const float *from = job->block + k * (NV * VL);
             const vf factor = v_set(numbers[k * step]);
-            EACH(v, NV) sums[v] = v_fma(factor, v_load(from + v * VL), sums[v]);
+            EACH(v, NV)
+            sums[v] = v_fma(factor, v_load(from + v * VL), sums[v]);
         }
-        EACH(v, NV) v_store(out + v * VL, sums[v]);
+        EACH(v, NV)
+        v_store(out + v * VL, sums[v]);
     }
 }
 
-#define ADDER(NV) static void add_rows_##NV(const Additions *job) { add_rows(NV, job); }
+#define ADDER(NV)                                                                                                      \
+    static void add_rows_##NV(const Additions *job) { add_rows(NV, job); }
 #define ADDER_NAME(NV) add_rows_##NV,
-#define WIDTHS(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12)
+#define WIDTHS(X)                                                                                                      \
+    X(1)                                                                                                               \
+    X(2)                                                                                                               \
+    X(3)                                                                                                               \
+    X(4)                                                                                                               \
+    X(5)                                                                                                               \
+    X(6)                                                                                                               \
+    X(7)                                                                                                               \
+    X(8)                                                                                                               \
+    X(9)                                                                                                               \
+    X(10)                                                                                                              \
+    X(11)                                                                                                              \
+    X(12)
 WIDTHS(ADDER)
 static void (*const adders[WIDEST])(const Additions *) = {WIDTHS(ADDER_NAME)};
 
@@ -61,7 +80,8 @@ static int64_t spare_floats(int64_t depth, int64_t columns) {
 static const float *find_weights(const Gemm *g, int64_t column, int64_t *step) {
     const int64_t vectors = (g->columns + VL - 1) / VL, narrow = vectors / g->panels, wider = vectors % g->panels;
     const int64_t vector = column / VL, edge = wider * (narrow + 1);
-    const int64_t width = narrow + (vector < edge), begin = vector < edge ? vector - vector % width : vector - (vector - edge) % width;
+    const int64_t width = narrow + (vector < edge),
+                  begin = vector < edge ? vector - vector % width : vector - (vector - edge) % width;
     *step = width * VL;
     return g->weights + begin * VL * g->run + column - begin * VL;
 }
@@ -70,7 +90,8 @@ static int has_sparse_input(const Gemm *g, const float *const *pixels, int64_t c
     int64_t found = 0;
     for (int64_t i = 0; i < SAMPLES; i++)
         for (int64_t k = 0; k < g->run; k += BLOCK)
-            found += count_bits(nonzero_bits(pixels[(2 * i + 1) * count / (2 * SAMPLES)] + *g->offsets + k, least(g->run - k, BLOCK)));
+            found += count_bits(
+                nonzero_bits(pixels[(2 * i + 1) * count / (2 * SAMPLES)] + *g->offsets + k, least(g->run - k, BLOCK)));
     return 64 * found < INPUT_DENSITY * SAMPLES * g->run;
 }
 
@@ -80,9 +101,11 @@ static void skip_inputs(const Gemm *g, const float *const *pixels, int64_t pixel
     float *block = g->spare, *sums = block + BLOCK * BLOCK_ROW;
     const float *weights[WIDEST];
     int64_t steps[WIDEST];
-    for (int v = 0; v < width; v++) weights[v] = find_weights(g, (first + v) * VL, steps + v);
+    for (int v = 0; v < width; v++)
+        weights[v] = find_weights(g, (first + v) * VL, steps + v);
     for (int64_t m = 0; m < count; m++)
-        for (int v = 0; v < width; v++) v_store(sums + (m * width + v) * VL, v_load(g->epilogue->bias + (first + v) * VL));
+        for (int v = 0; v < width; v++)
+            v_store(sums + (m * width + v) * VL, v_load(g->epilogue->bias + (first + v) * VL));
     for (int64_t k = 0; k < g->run; k += BLOCK) {
         const Additions job = {sums, block, pixels + pixel, NULL, count, *g->offsets + k, 1, least(g->run - k, BLOCK)};
         for (int64_t row = 0; row < job.depth; row++) {
@@ -94,14 +117,17 @@ static void skip_inputs(const Gemm *g, const float *const *pixels, int64_t pixel
         }
         adders[width - 1](&job);
     }
-    finish_sums(g->epilogue, sums, width * VL, target, pixel, count, first * VL, least((first + width) * VL, g->columns));
+    finish_sums(g->epilogue, sums, width * VL, target, pixel, count, first * VL,
+                least((first + width) * VL, g->columns));
 }
 
 /* Writes four rows of four floats as four columns. */
-TR_INLINE void transpose_four(float *out, int64_t pitch, const float *a, const float *b, const float *c, const float *d) {
+TR_INLINE void transpose_four(float *out, int64_t pitch, const float *a, const float *b, const float *c,
+                              const float *d) {
     __m128 w = _mm_loadu_ps(a), x = _mm_loadu_ps(b), y = _mm_loadu_ps(c), z = _mm_loadu_ps(d);
     _MM_TRANSPOSE4_PS(w, x, y, z);
-    _mm_storeu_ps(out, w), _mm_storeu_ps(out + pitch, x), _mm_storeu_ps(out + 2 * pitch, y), _mm_storeu_ps(out + 3 * pitch, z);
+    _mm_storeu_ps(out, w), _mm_storeu_ps(out + pitch, x), _mm_storeu_ps(out + 2 * pitch, y),
+        _mm_storeu_ps(out + 3 * pitch, z);
 }
 
 /* The columns [begin, end), for `count` pixels from `pixel` on. The block holds the input, with pixels across. */
@@ -111,31 +137,40 @@ static void skip_weights(const Gemm *g, const float *const *pixels, int64_t pixe
     float *block = g->spare, *sums = block + BLOCK * BLOCK_ROW;
     const float *weights[STRIP], *rows[BLOCK_ROW];
     int64_t steps[STRIP / VL];
-    for (int64_t m = 0; m < pitch; m++) rows[m] = pixels[pixel + least(m, count - 1)] + *g->offsets;
+    for (int64_t m = 0; m < pitch; m++)
+        rows[m] = pixels[pixel + least(m, count - 1)] + *g->offsets;
     for (int64_t n = 0; n < (columns + 3) / 4 * 4; n++) {
         weights[n] = n % VL ? weights[n - 1] + 1 : find_weights(g, begin + n, steps + n / VL);
-        for (int64_t m = 0; m < pitch; m += VL) v_store(sums + n * pitch + m, v_set(g->epilogue->bias[begin + n]));
+        for (int64_t m = 0; m < pitch; m += VL)
+            v_store(sums + n * pitch + m, v_set(g->epilogue->bias[begin + n]));
     }
     for (int64_t k = 0; k < g->run; k += BLOCK) {
         const int64_t depth = least(g->run - k, BLOCK);
         for (int64_t m = 0; m < pitch; m += 4) {
             int64_t i = 0;
             for (; i + 4 <= depth; i += 4)
-                transpose_four(block + i * pitch + m, pitch, rows[m] + k + i, rows[m + 1] + k + i, rows[m + 2] + k + i, rows[m + 3] + k + i);
-            for (; i < depth; i++) EACH(j, 4) block[i * pitch + m + j] = rows[m + j][k + i];
+                transpose_four(block + i * pitch + m, pitch, rows[m] + k + i, rows[m + 1] + k + i, rows[m + 2] + k + i,
+                               rows[m + 3] + k + i);
+            for (; i < depth; i++)
+                EACH(j, 4)
+            block[i * pitch + m + j] = rows[m + j][k + i];
         }
         for (int64_t n = 0; n < columns; n += VL) {
             const int64_t step = steps[n / VL];
             const uint64_t *bits = g->nonzero + k / BLOCK * g->columns + begin + n;
-            const Additions job = {sums + n * pitch, block, weights + n, bits, least(columns - n, VL), k * step, step, depth};
-            for (int64_t i = 0; i < depth && n + VL < columns; i++) v_prefetch(weights[n + VL] + (k + i) * steps[n / VL + 1]);
+            const Additions job = {sums + n * pitch,       block,    weights + n, bits,
+                                   least(columns - n, VL), k * step, step,        depth};
+            for (int64_t i = 0; i < depth && n + VL < columns; i++)
+                v_prefetch(weights[n + VL] + (k + i) * steps[n / VL + 1]);
             adders[width - 1](&job);
         }
     }
     for (int64_t m = 0; m < count; m += 8) { /* the block now takes eight pixels' sums at a time */
         for (int64_t n = 0; n < columns; n += 4) {
             const float *from = sums + n * pitch + m;
-            EACH(j, 2) transpose_four(block + 4 * j * STRIP + n, STRIP, from + 4 * j, from + 4 * j + pitch, from + 4 * j + 2 * pitch, from + 4 * j + 3 * pitch);
+            EACH(j, 2)
+            transpose_four(block + 4 * j * STRIP + n, STRIP, from + 4 * j, from + 4 * j + pitch,
+                           from + 4 * j + 2 * pitch, from + 4 * j + 3 * pitch);
         }
         finish_sums(g->epilogue, block, STRIP, target, pixel + m, least(count - m, 8), begin, end);
     }
@@ -155,7 +190,8 @@ static int gemm_sparse(const Gemm *g, const float *const *pixels, int64_t count,
         for (int64_t band = 0; band < bands; band++) {
             const int64_t pixel = cut(count, VL, band, bands), stop = cut(count, VL, band + 1, bands);
             for (int64_t i = 0; i < strips; i++)
-                skip_weights(g, pixels, pixel, stop - pixel, target, begin + cut(columns, VL, i, strips), begin + cut(columns, VL, i + 1, strips));
+                skip_weights(g, pixels, pixel, stop - pixel, target, begin + cut(columns, VL, i, strips),
+                             begin + cut(columns, VL, i + 1, strips));
         }
         return 1;
     }
@@ -164,7 +200,8 @@ static int gemm_sparse(const Gemm *g, const float *const *pixels, int64_t count,
     for (int64_t band = 0; band < bands; band++) {
         const int64_t pixel = cut(count, 1, band, bands), stop = cut(count, 1, band + 1, bands);
         for (int64_t i = 0; i < strips; i++) {
-            const int64_t first = cut(columns, VL, i, strips), width = (cut(columns, VL, i + 1, strips) - first + VL - 1) / VL;
+            const int64_t first = cut(columns, VL, i, strips),
+                          width = (cut(columns, VL, i + 1, strips) - first + VL - 1) / VL;
             skip_inputs(g, pixels, pixel, stop - pixel, target, (begin + first) / VL, (int)width);
         }
     }

@@ -1,15 +1,19 @@
 /* Winograd's transforms for 3x3 filters and tiles of 2x2 or 4x4 outputs. Part of layer.c.
-   Tiles of 2 take the points 0, 1 and -1. Tiles of 4 take 0, +-1/sqrt(2) and +-sqrt(2), which round far less than +-2. */
+   Tiles of 2 take the points 0, 1 and -1. Tiles of 4 take 0, +-1/sqrt(2) and +-sqrt(2), which round far less than +-2.
+ */
 
 #define ROOT 1.41421356237309505
 
 /* out = the filter's transform at one place in the tile, for `count` weights of each of the nine taps. */
 static void winograd_filter(float *out, const float *taps, int64_t count, int tile, int place) {
     static const double small[4][3] = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
-    static const double large[6][3] = {
-        {1, 0, 0}, {-2.0 / 3, -ROOT / 3, -1.0 / 3}, {-2.0 / 3, ROOT / 3, -1.0 / 3},
-        {1.0 / 6, ROOT / 6, 1.0 / 3}, {1.0 / 6, -ROOT / 6, 1.0 / 3}, {0, 0, 1}};
-    const double(*rows)[3] = tile == 2 ? small : large;
+    static const double large[6][3] = {{1, 0, 0},
+                                       {-2.0 / 3, -ROOT / 3, -1.0 / 3},
+                                       {-2.0 / 3, ROOT / 3, -1.0 / 3},
+                                       {1.0 / 6, ROOT / 6, 1.0 / 3},
+                                       {1.0 / 6, -ROOT / 6, 1.0 / 3},
+                                       {0, 0, 1}};
+    const double (*rows)[3] = tile == 2 ? small : large;
     const float *sources[9];
     vf factors[9];
     int terms = 0;
@@ -59,23 +63,33 @@ TR_INLINE void spread_vector(const int M, const int partial, float *out, int64_t
                              int64_t channel, vtail tail) {
     const int size = M + 2;
     vf line[6], half[36], whole[6];
-    EACH(y, size) {
-        EACH(x, size) line[x] = partial ? v_load_tail(pixels[y * size + x] + channel, tail) : v_load(pixels[y * size + x] + channel);
+    EACH(y, size)
+    {
+        EACH(x, size)
+        line[x] = partial ? v_load_tail(pixels[y * size + x] + channel, tail) : v_load(pixels[y * size + x] + channel);
         spread_line(M, line, half + y, size);
     }
-    EACH(x, size) {
+    EACH(x, size)
+    {
         spread_line(M, half + x * size, whole, 1);
-        EACH(y, size) v_store(out + (y * size + x) * pitch + channel, whole[y]);
+        EACH(y, size)
+        v_store(out + (y * size + x) * pitch + channel, whole[y]);
     }
 }
 
 /* From a pointer to each pixel of the tile's input, to a row of whole vectors for each place, `pitch` floats apart. */
 static void winograd_input(float *out, int64_t pitch, const float *const *pixels, int64_t channels, int tile) {
     int64_t c = 0;
-    if (tile == 2) for (; c + VL <= channels; c += VL) spread_vector(2, 0, out, pitch, pixels, c, v_tail(0));
-    else for (; c + VL <= channels; c += VL) spread_vector(4, 0, out, pitch, pixels, c, v_tail(0));
-    if (c < channels && tile == 2) spread_vector(2, 1, out, pitch, pixels, c, v_tail(channels - c));
-    else if (c < channels) spread_vector(4, 1, out, pitch, pixels, c, v_tail(channels - c));
+    if (tile == 2)
+        for (; c + VL <= channels; c += VL)
+            spread_vector(2, 0, out, pitch, pixels, c, v_tail(0));
+    else
+        for (; c + VL <= channels; c += VL)
+            spread_vector(4, 0, out, pitch, pixels, c, v_tail(0));
+    if (c < channels && tile == 2)
+        spread_vector(2, 1, out, pitch, pixels, c, v_tail(channels - c));
+    else if (c < channels)
+        spread_vector(4, 1, out, pitch, pixels, c, v_tail(channels - c));
 }
 
 TR_INLINE void collect_tile(const int M, const float *sums, int64_t pitch, int64_t channels, const Epilogue *e,
@@ -83,13 +97,16 @@ TR_INLINE void collect_tile(const int M, const float *sums, int64_t pitch, int64
     const int size = M + 2;
     for (int64_t c = 0; c < channels; c += VL) {
         vf line[6], half[24], bias = v_load(e->bias + c);
-        EACH(x, size) {
-            EACH(y, size) line[y] = v_load(sums + (y * size + x) * pitch + c);
+        EACH(x, size)
+        {
+            EACH(y, size)
+            line[y] = v_load(sums + (y * size + x) * pitch + c);
             collect_line(M, line, half + x, size);
         }
         for (int y = 0; y < height; y++) {
             collect_line(M, half + y * size, line, 1);
-            EACH(x, M) line[x] = v_add(line[x], bias);
+            EACH(x, M)
+            line[x] = v_add(line[x], bias);
             store_tile(M, 1, line, e, rows + y, 0, width, c, 1, lanes_below(channels - c));
         }
     }
@@ -98,7 +115,10 @@ TR_INLINE void collect_tile(const int M, const float *sums, int64_t pitch, int64
 /* From the sums at each place to the first `width` pixels of the tile's first `height` rows. */
 static void winograd_output(const float *sums, int64_t pitch, int64_t channels, const Epilogue *e, const Target *rows,
                             int height, int width, int tile) {
-    if (tile == 2) collect_tile(2, sums, pitch, channels, e, rows, height, width);
-    else collect_tile(4, sums, pitch, channels, e, rows, height, width);
-    for (int y = 0; y < height && has_late_part(e); y++) finish_stored(e, rows + y, 0, width, 0, channels);
+    if (tile == 2)
+        collect_tile(2, sums, pitch, channels, e, rows, height, width);
+    else
+        collect_tile(4, sums, pitch, channels, e, rows, height, width);
+    for (int y = 0; y < height && has_late_part(e); y++)
+        finish_stored(e, rows + y, 0, width, 0, channels);
 }

@@ -11,23 +11,26 @@
 #define ANY(a, b) ((a) | ((b) != 0))
 #define ALL(a, b) ((a) & ((b) != 0))
 
-#define PLAIN_ROWS(name, T, combine, identity)                                                             \
-    static void name##_rows(int64_t rows, int64_t length, const void *in, void *out) {                     \
-        const T *row = in;                                                                                 \
-        for (int64_t r = 0; r < rows; r++, row += length) {                                                \
-            T total = identity;                                                                            \
-            for (int64_t i = 0; i < length; i++) total = combine(total, row[i]);                           \
-            ((T *)out)[r] = total;                                                                         \
-        }                                                                                                  \
+#define PLAIN_ROWS(name, T, combine, identity)                                                                         \
+    static void name##_rows(int64_t rows, int64_t length, const void *in, void *out) {                                 \
+        const T *row = in;                                                                                             \
+        for (int64_t r = 0; r < rows; r++, row += length) {                                                            \
+            T total = identity;                                                                                        \
+            for (int64_t i = 0; i < length; i++)                                                                       \
+                total = combine(total, row[i]);                                                                        \
+            ((T *)out)[r] = total;                                                                                     \
+        }                                                                                                              \
     }
 
-#define PLAIN_REDUCTION(name, T, combine, identity)                                                        \
-    PLAIN_ROWS(name, T, combine, identity)                                                                 \
-    static void name##_columns(int64_t length, int64_t width, int64_t stride, const void *in, void *out) { \
-        T *totals = out;                                                                                   \
-        for (int64_t i = 0; i < width; i++) totals[i] = identity;                                          \
-        for (int64_t r = 0; r < length; r++)                                                               \
-            for (int64_t i = 0; i < width; i++) totals[i] = combine(totals[i], ((const T *)in)[r * stride + i]); \
+#define PLAIN_REDUCTION(name, T, combine, identity)                                                                    \
+    PLAIN_ROWS(name, T, combine, identity)                                                                             \
+    static void name##_columns(int64_t length, int64_t width, int64_t stride, const void *in, void *out) {             \
+        T *totals = out;                                                                                               \
+        for (int64_t i = 0; i < width; i++)                                                                            \
+            totals[i] = identity;                                                                                      \
+        for (int64_t r = 0; r < length; r++)                                                                           \
+            for (int64_t i = 0; i < width; i++)                                                                        \
+                totals[i] = combine(totals[i], ((const T *)in)[r * stride + i]);                                       \
     }
 
 TR_INLINE float v_maximum_lanes(vf x) {
@@ -43,78 +46,90 @@ TR_INLINE vf v_load_filled(const float *p, int64_t n, vf filler) {
 }
 
 /* Four accumulators hide the latency of `combine`. */
-#define VECTOR_ROW(name, combine, combine_lanes, identity)                                               \
-    TR_INLINE float name##_row(int64_t n, const float *p) {                                              \
-        vf a = v_set(identity), b = a, c = a, d = a;                                                     \
-        if (n >= 4 * VL) {                                                                               \
-            for (; n >= 4 * VL; n -= 4 * VL, p += 4 * VL) {                                              \
-                a = combine(a, v_load(p)), b = combine(b, v_load(p + VL));                               \
-                c = combine(c, v_load(p + 2 * VL)), d = combine(d, v_load(p + 3 * VL));                  \
-            }                                                                                            \
-            a = combine(combine(a, b), combine(c, d));                                                   \
-        }                                                                                                \
-        for (; n >= VL; n -= VL, p += VL) a = combine(a, v_load(p));                                     \
-        return combine_lanes(n ? combine(a, v_load_filled(p, n, v_set(identity))) : a);                  \
+#define VECTOR_ROW(name, combine, combine_lanes, identity)                                                             \
+    TR_INLINE float name##_row(int64_t n, const float *p) {                                                            \
+        vf a = v_set(identity), b = a, c = a, d = a;                                                                   \
+        if (n >= 4 * VL) {                                                                                             \
+            for (; n >= 4 * VL; n -= 4 * VL, p += 4 * VL) {                                                            \
+                a = combine(a, v_load(p)), b = combine(b, v_load(p + VL));                                             \
+                c = combine(c, v_load(p + 2 * VL)), d = combine(d, v_load(p + 3 * VL));                                \
+            }                                                                                                          \
+            a = combine(combine(a, b), combine(c, d));                                                                 \
+        }                                                                                                              \
+        for (; n >= VL; n -= VL, p += VL)                                                                              \
+            a = combine(a, v_load(p));                                                                                 \
+        return combine_lanes(n ? combine(a, v_load_filled(p, n, v_set(identity))) : a);                                \
     }
 
-#define VECTOR_REDUCTION(name, combine, combine_lanes, identity)                                           \
-    VECTOR_ROW(name, combine, combine_lanes, identity)                                                     \
-    static void name##_rows(int64_t rows, int64_t length, const void *in, void *out) {                     \
-        if (length < 8) short_##name##_rows(rows, length, in, out);                                        \
-        else for (int64_t r = 0; r < rows; r++) ((float *)out)[r] = name##_row(length, (const float *)in + r * length); \
-    }                                                                                                      \
-    static void name##_columns(int64_t length, int64_t width, int64_t stride, const void *source, void *target) { \
-        const float *in = source;                                                                          \
-        float *out = target;                                                                               \
-        for (; width >= 4 * VL; width -= 4 * VL, in += 4 * VL, out += 4 * VL) {                            \
-            vf a = v_set(identity), b = a, c = a, d = a;                                                   \
-            for (int64_t r = 0; r < length; r++) {                                                         \
-                const float *p = in + r * stride;                                                          \
-                a = combine(a, v_load(p)), b = combine(b, v_load(p + VL));                                 \
-                c = combine(c, v_load(p + 2 * VL)), d = combine(d, v_load(p + 3 * VL));                    \
-            }                                                                                              \
-            v_store(out, a), v_store(out + VL, b), v_store(out + 2 * VL, c), v_store(out + 3 * VL, d);     \
-        }                                                                                                  \
-        for (int64_t i = 0; i < width; i += VL) {                                                          \
-            vtail tail = v_tail(MIN(width - i, VL));                                                       \
-            vf a = v_set(identity);                                                                        \
-            for (int64_t r = 0; r < length; r++) a = combine(a, v_load_tail(in + r * stride + i, tail));   \
-            v_store_tail(out + i, a, tail);                                                                \
-        }                                                                                                  \
+#define VECTOR_REDUCTION(name, combine, combine_lanes, identity)                                                       \
+    VECTOR_ROW(name, combine, combine_lanes, identity)                                                                 \
+    static void name##_rows(int64_t rows, int64_t length, const void *in, void *out) {                                 \
+        if (length < 8)                                                                                                \
+            short_##name##_rows(rows, length, in, out);                                                                \
+        else                                                                                                           \
+            for (int64_t r = 0; r < rows; r++)                                                                         \
+                ((float *)out)[r] = name##_row(length, (const float *)in + r * length);                                \
+    }                                                                                                                  \
+    static void name##_columns(int64_t length, int64_t width, int64_t stride, const void *source, void *target) {      \
+        const float *in = source;                                                                                      \
+        float *out = target;                                                                                           \
+        for (; width >= 4 * VL; width -= 4 * VL, in += 4 * VL, out += 4 * VL) {                                        \
+            vf a = v_set(identity), b = a, c = a, d = a;                                                               \
+            for (int64_t r = 0; r < length; r++) {                                                                     \
+                const float *p = in + r * stride;                                                                      \
+                a = combine(a, v_load(p)), b = combine(b, v_load(p + VL));                                             \
+                c = combine(c, v_load(p + 2 * VL)), d = combine(d, v_load(p + 3 * VL));                                \
+            }                                                                                                          \
+            v_store(out, a), v_store(out + VL, b), v_store(out + 2 * VL, c), v_store(out + 3 * VL, d);                 \
+        }                                                                                                              \
+        for (int64_t i = 0; i < width; i += VL) {                                                                      \
+            vtail tail = v_tail(MIN(width - i, VL));                                                                   \
+            vf a = v_set(identity);                                                                                    \
+            for (int64_t r = 0; r < length; r++)                                                                       \
+                a = combine(a, v_load_tail(in + r * stride + i, tail));                                                \
+            v_store_tail(out + i, a, tail);                                                                            \
+        }                                                                                                              \
     }
 
-#define POSITION(name, T, beats, start)                                   \
-    static int64_t name(int64_t length, int64_t stride, const void *in) { \
-        T best = start;                                                   \
-        int64_t position = 0;                                             \
-        for (int64_t i = 0; i < length; i++) {                            \
-            T x = ((const T *)in)[i * stride];                            \
-            position = x beats best ? i : position;                       \
-            best = x beats best ? x : best;                               \
-        }                                                                 \
-        return position;                                                  \
+#define POSITION(name, T, beats, start)                                                                                \
+    static int64_t name(int64_t length, int64_t stride, const void *in) {                                              \
+        T best = start;                                                                                                \
+        int64_t position = 0;                                                                                          \
+        for (int64_t i = 0; i < length; i++) {                                                                         \
+            T x = ((const T *)in)[i * stride];                                                                         \
+            position = x beats best ? i : position;                                                                    \
+            best = x beats best ? x : best;                                                                            \
+        }                                                                                                              \
+        return position;                                                                                               \
     }
 
-#define SCAN(name, T, combine, identity)                                                                        \
+#define SCAN(name, T, combine, identity)                                                                               \
     static void name(int64_t length, int64_t width, int64_t stride, int exclusive, const void *source, void *target) { \
-        const T *in = source;                                                                                   \
-        T *out = target;                                                                                        \
-        int64_t lag = exclusive ? stride : 0;                                                                   \
-        for (int64_t i = 0; i < width; i++) out[i] = exclusive ? identity : in[i];                              \
-        if (width == 1) {                                                                                       \
-            T total = *out;                                                                                     \
-            for (int64_t r = 1; r < length; r++) out[r * stride] = total = combine(total, in[r * stride - lag]); \
-            return;                                                                                             \
-        }                                                                                                       \
-        for (int64_t r = 1; r < length; r++)                                                                    \
-            for (int64_t i = r * stride; i < r * stride + width; i++) out[i] = combine(out[i - stride], in[i - lag]); \
+        const T *in = source;                                                                                          \
+        T *out = target;                                                                                               \
+        int64_t lag = exclusive ? stride : 0;                                                                          \
+        for (int64_t i = 0; i < width; i++)                                                                            \
+            out[i] = exclusive ? identity : in[i];                                                                     \
+        if (width == 1) {                                                                                              \
+            T total = *out;                                                                                            \
+            for (int64_t r = 1; r < length; r++)                                                                       \
+                out[r * stride] = total = combine(total, in[r * stride - lag]);                                        \
+            return;                                                                                                    \
+        }                                                                                                              \
+        for (int64_t r = 1; r < length; r++)                                                                           \
+            for (int64_t i = r * stride; i < r * stride + width; i++)                                                  \
+                out[i] = combine(out[i - stride], in[i - lag]);                                                        \
     }
 
-#define INTEGER_LOOPS(name, T, lowest, highest)                                           \
-    PLAIN_REDUCTION(name##_sum, T, SUM, 0) PLAIN_REDUCTION(name##_prod, T, PROD, 1)       \
-    PLAIN_REDUCTION(name##_max, T, MAX, lowest) PLAIN_REDUCTION(name##_min, T, MIN, highest) \
-    POSITION(name##_argmax, T, >, lowest) POSITION(name##_argmin, T, <, highest)          \
-    SCAN(name##_cumsum, T, SUM, 0) SCAN(name##_cumprod, T, PROD, 1)
+#define INTEGER_LOOPS(name, T, lowest, highest)                                                                        \
+    PLAIN_REDUCTION(name##_sum, T, SUM, 0)                                                                             \
+    PLAIN_REDUCTION(name##_prod, T, PROD, 1)                                                                           \
+    PLAIN_REDUCTION(name##_max, T, MAX, lowest)                                                                        \
+    PLAIN_REDUCTION(name##_min, T, MIN, highest)                                                                       \
+    POSITION(name##_argmax, T, >, lowest)                                                                              \
+    POSITION(name##_argmin, T, <, highest)                                                                             \
+    SCAN(name##_cumsum, T, SUM, 0)                                                                                     \
+    SCAN(name##_cumprod, T, PROD, 1)
 
 INTEGER_LOOPS(i32, int32_t, INT32_MIN, INT32_MAX)
 INTEGER_LOOPS(i64, int64_t, INT64_MIN, INT64_MAX)
@@ -151,7 +166,8 @@ static int64_t f32_argmax(int64_t length, int64_t stride, const void *in) {
         if (largest > best) best = largest, position = i;
     }
     if (best == -FLT_MAX) return 0;
-    while (position + 1 < length && row[position] != best) position++;
+    while (position + 1 < length && row[position] != best)
+        position++;
     return position;
 }
 
@@ -162,14 +178,16 @@ static TR_WOVEN void shifted_exp(int64_t n, const float *in, float shift, float 
     vf by = v_set(shift);
     for (; n >= CHAINS * VL; n -= CHAINS * VL, in += CHAINS * VL, out += CHAINS * VL)
         MAP_CHAINS(in + k * VL, out + k * VL, v_exp(v_sub(x, by)));
-    for (; n >= VL; n -= VL, in += VL, out += VL) v_store(out, v_exp(v_sub(v_load(in), by)));
+    for (; n >= VL; n -= VL, in += VL, out += VL)
+        v_store(out, v_exp(v_sub(v_load(in), by)));
     if (n) v_store_tail(out, v_exp(v_sub(v_load_filled(in, n, by), by)), v_tail(n));
 }
 
 /* out = (in - first - second) * factor */
 TR_INLINE void rescale(int64_t n, const float *in, float first, float second, float factor, float *out) {
     vf a = v_set(first), b = v_set(second), c = v_set(factor);
-    for (; n >= VL; n -= VL, in += VL, out += VL) v_store(out, v_mul(v_sub(v_sub(v_load(in), a), b), c));
+    for (; n >= VL; n -= VL, in += VL, out += VL)
+        v_store(out, v_mul(v_sub(v_sub(v_load(in), a), b), c));
     if (n) v_store_tail(out, v_mul(v_sub(v_sub(v_load_tail(in, v_tail(n)), a), b), c), v_tail(n));
 }
 
@@ -182,8 +200,10 @@ TR_INLINE void softmax_long_row(int64_t length, const float *in, float *out, int
         shifted_exp(n, in + i, shift, powers);
         total += f32_sum_row(n, powers);
     }
-    if (logarithm) rescale(length, in, shift, logf((float)total), 1, out);
-    else rescale(length, out, 0, 0, 1 / (float)total, out);
+    if (logarithm)
+        rescale(length, in, shift, logf((float)total), 1, out);
+    else
+        rescale(length, out, 0, 0, 1 / (float)total, out);
 }
 
 /* Rows that would leave most of a vector empty share one run of exp. */
@@ -191,15 +211,19 @@ TR_INLINE void softmax_short_rows(int64_t rows, int64_t length, const float *in,
     float powers[SOFTMAX_BLOCK];
     for (int64_t start = 0; start < rows * length; start += length) {
         float shift = in[start];
-        for (int64_t i = start + 1; i < start + length; i++) shift = MAX(shift, in[i]);
-        for (int64_t i = start; i < start + length; i++) out[i] = in[i] - shift;
+        for (int64_t i = start + 1; i < start + length; i++)
+            shift = MAX(shift, in[i]);
+        for (int64_t i = start; i < start + length; i++)
+            out[i] = in[i] - shift;
     }
     shifted_exp(rows * length, out, 0, powers);
     for (int64_t start = 0; start < rows * length; start += length) {
         float total = 0;
-        for (int64_t i = start; i < start + length; i++) total += powers[i];
+        for (int64_t i = start; i < start + length; i++)
+            total += powers[i];
         total = logarithm ? logf(total) : 1 / total;
-        for (int64_t i = start; i < start + length; i++) out[i] = logarithm ? out[i] - total : powers[i] * total;
+        for (int64_t i = start; i < start + length; i++)
+            out[i] = logarithm ? out[i] - total : powers[i] * total;
     }
 }
 
@@ -208,17 +232,25 @@ TR_INLINE void softmax_rows(int64_t rows, int64_t length, const float *in, float
     for (int64_t r = 0; r < rows; r += step) {
         const float *from = in + r * length;
         float *to = out + r * length;
-        if (length == 2) softmax_short_rows(MIN(step, rows - r), 2, from, to, logarithm);
-        else if (length < 8) softmax_short_rows(MIN(step, rows - r), length, from, to, logarithm);
-        else softmax_long_row(length, from, to, logarithm);
+        if (length == 2)
+            softmax_short_rows(MIN(step, rows - r), 2, from, to, logarithm);
+        else if (length < 8)
+            softmax_short_rows(MIN(step, rows - r), length, from, to, logarithm);
+        else
+            softmax_long_row(length, from, to, logarithm);
     }
 }
 
 static void softmax(int64_t rows, int64_t length, const void *in, void *out) { softmax_rows(rows, length, in, out, 0); }
-static void log_softmax(int64_t rows, int64_t length, const void *in, void *out) { softmax_rows(rows, length, in, out, 1); }
+static void log_softmax(int64_t rows, int64_t length, const void *in, void *out) {
+    softmax_rows(rows, length, in, out, 1);
+}
 
 #define REDUCTIONS(T, kind) {T##_sum_##kind, T##_prod_##kind, T##_max_##kind, T##_min_##kind}
-#define EACH_TYPE(kind) {REDUCTIONS(f32, kind), REDUCTIONS(i32, kind), REDUCTIONS(i64, kind), {NULL, NULL, any_##kind, all_##kind}}
+#define EACH_TYPE(kind)                                                                                                \
+    {                                                                                                                  \
+        REDUCTIONS(f32, kind), REDUCTIONS(i32, kind), REDUCTIONS(i64, kind), { NULL, NULL, any_##kind, all_##kind }    \
+    }
 #define POSITIONS(T) {NULL, NULL, T##_argmax, T##_argmin}
 
 const ReduceKernels TR_TABLE(reduce_kernels) = {

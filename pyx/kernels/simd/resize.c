@@ -11,17 +11,21 @@ TR_INLINE void blend_narrow(float *out, const float *row, const Sample *samples,
         const float weight = samples[x].weight;
         float pixel[4];
         TR_UNROLL
-        for (int c = 0; c < lanes; c++) pixel[c] = left[c] + (right[c] - left[c]) * weight;
+        for (int c = 0; c < lanes; c++)
+            pixel[c] = left[c] + (right[c] - left[c]) * weight;
         TR_UNROLL
-        for (int c = 0; c < lanes; c++) out[x * channels + c] = pixel[c];
+        for (int c = 0; c < lanes; c++)
+            out[x * channels + c] = pixel[c];
     }
 }
 
 /* Four lanes at a time, except where the fourth would lie past the end of the row. */
 static void blend_rgb(float *out, const float *row, const Sample *samples, int64_t count, int64_t width) {
     int64_t first = 0, end = count;
-    while (first < end && samples[first].upper == width - 1) first++;
-    while (first < end && samples[end - 1].upper == width - 1) end--;
+    while (first < end && samples[first].upper == width - 1)
+        first++;
+    while (first < end && samples[end - 1].upper == width - 1)
+        end--;
     blend_narrow(out, row, samples, first, 3, 3);
     blend_narrow(out + 3 * first, row, samples + first, end - first, 3, 4);
     blend_narrow(out + 3 * end, row, samples + end, count - end, 3, 3);
@@ -37,7 +41,8 @@ static void blend_wide(float *out, const float *row, const Sample *samples, int6
             v_store_tail(out, lerp(v_load_tail(left, tail), v_load_tail(right, tail), weight), tail);
             continue;
         }
-        for (int64_t c = 0; c < last; c += VL) v_store(out + c, lerp(v_load(left + c), v_load(right + c), weight));
+        for (int64_t c = 0; c < last; c += VL)
+            v_store(out + c, lerp(v_load(left + c), v_load(right + c), weight));
         v_store(out + last, lerp(v_load(left + last), v_load(right + last), weight));
     }
 }
@@ -56,7 +61,8 @@ static void blend_columns(float *out, const float *row, const Sample *samples, i
 static void blend_rows(float *out, const float *top, const float *bottom, float weight, int64_t length) {
     const vf weights = v_set(weight);
     int64_t i = 0;
-    for (; i + VL <= length; i += VL) v_store(out + i, lerp(v_load(top + i), v_load(bottom + i), weights));
+    for (; i + VL <= length; i += VL)
+        v_store(out + i, lerp(v_load(top + i), v_load(bottom + i), weights));
     if (i < length) {
         const vtail tail = v_tail(length - i);
         v_store_tail(out + i, lerp(v_load_tail(top + i, tail), v_load_tail(bottom + i, tail), weights), tail);
@@ -74,7 +80,8 @@ TR_INLINE void copy_chunk(char *out, const char *in, size_t chunk) {
 TR_INLINE void pick(char *out, const char *row, const Sample *samples, int64_t count, int64_t bytes, int64_t chunk) {
     for (int64_t x = 0; x < count; x++, out += bytes) {
         const char *pixel = row + samples[x].lower * bytes;
-        for (int64_t at = 0; at < bytes - chunk; at += chunk) copy_chunk(out + at, pixel + at, chunk);
+        for (int64_t at = 0; at < bytes - chunk; at += chunk)
+            copy_chunk(out + at, pixel + at, chunk);
         copy_chunk(out + bytes - chunk, pixel + bytes - chunk, chunk);
     }
 }
@@ -97,11 +104,13 @@ static void pick_columns(char *out, const char *row, const Sample *samples, int6
 }
 
 static void from_uint8(float *__restrict out, const uint8_t *__restrict in, int64_t length) {
-    for (int64_t i = 0; i < length; i++) out[i] = in[i];
+    for (int64_t i = 0; i < length; i++)
+        out[i] = in[i];
 }
 
 static void from_int32(float *__restrict out, const int32_t *__restrict in, int64_t length) {
-    for (int64_t i = 0; i < length; i++) out[i] = (float)in[i];
+    for (int64_t i = 0; i < length; i++)
+        out[i] = (float)in[i];
 }
 
 const ResizeKernels TR_TABLE(resize_kernels) = {blend_columns, blend_rows, pick_columns, from_uint8, from_int32};

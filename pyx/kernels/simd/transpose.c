@@ -34,21 +34,31 @@ TR_INLINE void move_run(char *target, const char *source, int64_t run, int size,
     move(target, source, size);
     if (exact) return;
     if (size == 32)
-        for (int64_t done = 32; done < run - 32; done += 32) move(target + done, source + done, 32);
+        for (int64_t done = 32; done < run - 32; done += 32)
+            move(target + done, source + done, 32);
     move(target + run - size, source + run - size, size);
 }
 
 /* Chooses move_run's constants once, outside the loops. */
-#define FOR_RUN(run, LOOPS)                 \
-    if (run == 4) LOOPS(4, 1);              \
-    else if (run == 8) LOOPS(8, 1);         \
-    else if (run == 1) LOOPS(1, 1);         \
-    else if (run < 4) LOOPS(2, 0);          \
-    else if (run < 8) LOOPS(4, 0);          \
-    else if (run <= 16) LOOPS(8, 0);        \
-    else if (run <= 32) LOOPS(16, 0);       \
-    else if (run <= LONG_RUN) LOOPS(32, 0); \
-    else LOOPS(0, 0)
+#define FOR_RUN(run, LOOPS)                                                                                            \
+    if (run == 4)                                                                                                      \
+        LOOPS(4, 1);                                                                                                   \
+    else if (run == 8)                                                                                                 \
+        LOOPS(8, 1);                                                                                                   \
+    else if (run == 1)                                                                                                 \
+        LOOPS(1, 1);                                                                                                   \
+    else if (run < 4)                                                                                                  \
+        LOOPS(2, 0);                                                                                                   \
+    else if (run < 8)                                                                                                  \
+        LOOPS(4, 0);                                                                                                   \
+    else if (run <= 16)                                                                                                \
+        LOOPS(8, 0);                                                                                                   \
+    else if (run <= 32)                                                                                                \
+        LOOPS(16, 0);                                                                                                  \
+    else if (run <= LONG_RUN)                                                                                          \
+        LOOPS(32, 0);                                                                                                  \
+    else                                                                                                               \
+        LOOPS(0, 0)
 
 TR_INLINE void copy_loops(char *target, const char *source, CopyAxis rows, CopyAxis columns, int64_t run, int size,
                           int exact) {
@@ -65,7 +75,8 @@ static void repeat_words(char *target, const char *source, CopyAxis rows, int64_
         char *to = target + row * rows.target_step;
         uint32_t word;
         memcpy(&word, source + row * rows.source_step, 4);
-        for (int64_t i = 0; i < count; i++) memcpy(to + 4 * i, &word, 4);
+        for (int64_t i = 0; i < count; i++)
+            memcpy(to + 4 * i, &word, 4);
     }
 }
 
@@ -77,7 +88,8 @@ static void copy(char *target, const char *source, const CopyAxis *rows, const C
 #define COPY(size, exact) copy_loops(target, source, *rows, *columns, run, size, exact)
     if (run == 4 && columns->source_step == 0 && columns->target_step == 4)
         repeat_words(target, source, *rows, columns->count);
-    else FOR_RUN(run, COPY);
+    else
+        FOR_RUN(run, COPY);
 }
 
 TR_INLINE void gather_loops(char *target, const char *source, CopyAxis rows, const int64_t *indices, int64_t count,
@@ -90,7 +102,8 @@ TR_INLINE void gather_loops(char *target, const char *source, CopyAxis rows, con
             /* The processor looks far enough ahead by itself when runs are short. */
             if ((size == 32 || size == 0) && i + LOOK_AHEAD < count) {
                 const char *later = from + indices[i + LOOK_AHEAD] * run;
-                for (int64_t line = 0; line < fetched; line += CACHE_LINE) PREFETCH(later + line);
+                for (int64_t line = 0; line < fetched; line += CACHE_LINE)
+                    PREFETCH(later + line);
                 PREFETCH(later + fetched - 1);
             }
             move_run(to + i * run, from + indices[i] * run, run, size, exact);
@@ -122,7 +135,8 @@ TR_INLINE void transpose_4x4(word *target, int64_t target_step, const word *sour
     }
 #else
     for (int i = 0; i < 4; i++)
-        for (int j = 0; j < 4; j++) target[i * target_step + j] = source[j * source_step + i];
+        for (int j = 0; j < 4; j++)
+            target[i * target_step + j] = source[j * source_step + i];
 #endif
 }
 
@@ -167,21 +181,25 @@ TR_INLINE void transpose_tiles(word *target, int64_t target_step, const word *so
 }
 
 /* Compilers turn these two into shuffles, since `ways` and BLOCK are constants. */
-TR_INLINE void interleave(word *__restrict target, const word *__restrict source, int64_t step, int64_t count, int ways) {
+TR_INLINE void interleave(word *__restrict target, const word *__restrict source, int64_t step, int64_t count,
+                          int ways) {
     for (int64_t done = 0; done < count; done += BLOCK) {
         int64_t start = block_start(done, BLOCK, count);
         for (int64_t i = 0; i < BLOCK; i++)
-            TR_UNROLL for (int way = 0; way < ways; way++) target[(start + i) * ways + way] = source[way * step + start + i];
+            TR_UNROLL for (int way = 0; way < ways; way++) target[(start + i) * ways + way] =
+                source[way * step + start + i];
     }
 }
 
-TR_INLINE void deinterleave(word *__restrict target, int64_t step, const word *__restrict source, int64_t count, int ways) {
+TR_INLINE void deinterleave(word *__restrict target, int64_t step, const word *__restrict source, int64_t count,
+                            int ways) {
     for (int64_t done = 0; done < count; done += BLOCK) {
         int64_t start = block_start(done, BLOCK, count);
         word parts[3][BLOCK];
         for (int64_t i = 0; i < BLOCK; i++)
             TR_UNROLL for (int way = 0; way < ways; way++) parts[way][i] = source[(start + i) * ways + way];
-        TR_UNROLL for (int way = 0; way < ways; way++) memcpy(target + way * step + start, parts[way], sizeof parts[way]);
+        TR_UNROLL for (int way = 0; way < ways; way++)
+            memcpy(target + way * step + start, parts[way], sizeof parts[way]);
     }
 }
 
@@ -190,15 +208,22 @@ static void transpose(char *target, const char *source, const CopyAxis *rows, co
     const word *from = (const word *)source;
     const int64_t height = rows->count, to_step = rows->target_step / 4;
     const int64_t width = columns->count, from_step = columns->source_step / 4;
-    if (width == 2 && to_step == 2 && height >= BLOCK) interleave(to, from, from_step, height, 2);
-    else if (width == 3 && to_step == 3 && height >= BLOCK) interleave(to, from, from_step, height, 3);
-    else if (height == 2 && from_step == 2 && width >= BLOCK) deinterleave(to, to_step, from, width, 2);
-    else if (height == 3 && from_step == 3 && width >= BLOCK) deinterleave(to, to_step, from, width, 3);
+    if (width == 2 && to_step == 2 && height >= BLOCK)
+        interleave(to, from, from_step, height, 2);
+    else if (width == 3 && to_step == 3 && height >= BLOCK)
+        interleave(to, from, from_step, height, 3);
+    else if (height == 2 && from_step == 2 && width >= BLOCK)
+        deinterleave(to, to_step, from, width, 2);
+    else if (height == 3 && from_step == 3 && width >= BLOCK)
+        deinterleave(to, to_step, from, width, 3);
 #if defined(WIDE)
-    else if (height >= 4 && width >= 8) transpose_tiles(to, to_step, from, from_step, height, width, 8);
+    else if (height >= 4 && width >= 8)
+        transpose_tiles(to, to_step, from, from_step, height, width, 8);
 #endif
-    else if (height >= 4 && width >= 4) transpose_tiles(to, to_step, from, from_step, height, width, 4);
-    else copy(target, source, rows, columns, run);
+    else if (height >= 4 && width >= 4)
+        transpose_tiles(to, to_step, from, from_step, height, width, 4);
+    else
+        copy(target, source, rows, columns, run);
 }
 
 const CopyKernels TR_TABLE(copy_kernels) = {copy, transpose, gather};

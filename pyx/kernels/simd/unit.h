@@ -14,7 +14,8 @@
 #if defined(__clang__) && defined(TR_BUILD_AVX2)
 #pragma clang attribute push(__attribute__((target("avx2,fma,f16c,bmi,popcnt"))), apply_to = function)
 #elif defined(__clang__)
-#pragma clang attribute push(__attribute__((target("avx2,fma,f16c,bmi,popcnt,avx512f,avx512dq,avx512bw,avx512vl"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,fma,f16c,bmi,popcnt,avx512f,avx512dq,avx512bw,avx512vl"))),   \
+                             apply_to = function)
 #elif defined(__GNUC__) && defined(TR_BUILD_AVX2)
 #pragma GCC target("avx2,fma,f16c,bmi,popcnt")
 #elif defined(__GNUC__)

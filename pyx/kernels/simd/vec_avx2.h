@@ -49,7 +49,9 @@ TR_INLINE vf v_pow2(vf n) {
 
 TR_INLINE vb v_less(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_LT_OQ); }
 TR_INLINE vb v_equal(vf a, vf b) { return _mm256_cmp_ps(a, b, _CMP_EQ_OQ); }
-TR_INLINE uint32_t v_nonzero_bits(vf x) { return (uint32_t)_mm256_movemask_ps(_mm256_cmp_ps(x, v_set(0), _CMP_NEQ_UQ)); }
+TR_INLINE uint32_t v_nonzero_bits(vf x) {
+    return (uint32_t)_mm256_movemask_ps(_mm256_cmp_ps(x, v_set(0), _CMP_NEQ_UQ));
+}
 TR_INLINE vf v_select(vb which, vf yes, vf no) { return _mm256_blendv_ps(no, yes, which); }
 
 TR_INLINE float v_sum_lanes(vf x) {

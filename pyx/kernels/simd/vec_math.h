@@ -12,14 +12,14 @@ enum { CHAINS = 4 };
 #endif
 
 /* Stores `value` of x for each k below CHAINS, where `from` and `to` are addresses in terms of k. */
-#define MAP_CHAINS(from, to, value)                                   \
-    do {                                                              \
-        vf y[CHAINS];                                                 \
-        TR_UNROLL for (int k = 0; k < CHAINS; k++) {                  \
-            vf x = v_load(from);                                      \
-            y[k] = value;                                             \
-        }                                                             \
-        TR_UNROLL for (int k = 0; k < CHAINS; k++) v_store(to, y[k]); \
+#define MAP_CHAINS(from, to, value)                                                                                    \
+    do {                                                                                                               \
+        vf y[CHAINS];                                                                                                  \
+        TR_UNROLL for (int k = 0; k < CHAINS; k++) {                                                                   \
+            vf x = v_load(from);                                                                                       \
+            y[k] = value;                                                                                              \
+        }                                                                                                              \
+        TR_UNROLL for (int k = 0; k < CHAINS; k++) v_store(to, y[k]);                                                  \
     } while (0)
 
 /* Writes x as n ln 2 + r with |r| <= ln 2 / 2, and returns e^r - 1 by a least-squares fit. */
@@ -112,7 +112,8 @@ TR_INLINE vf v_erfc(vf x) {
     vf a = v_min(v_set(10.1f), v_abs(x)), t = v_div(v_set(2.0f), v_add(a, v_set(2.0f)));
     vf u = v_sub(t, v_set(0.5f)), p = v_set(fit[0]), power = v_mul(v_neg(a), a);
     TR_UNROLL
-    for (int i = 1; i < 9; i++) p = v_fma(p, u, v_set(fit[i]));
+    for (int i = 1; i < 9; i++)
+        p = v_fma(p, u, v_set(fit[i]));
     vf y = v_mul(v_mul(t, p), v_exp(power));
     vf head = v_mul(v_round(v_mul(a, v_set(256.0f))), v_set(1.0f / 256)); /* short enough to square exactly */
     y = v_fma(v_neg(y), v_fma(v_sub(a, head), v_add(a, head), v_fma(head, head, power)), y); /* what `power` lost */
@@ -125,7 +126,8 @@ TR_INLINE vf v_gelu(vf x) {
                                  0.00506509744f,  -0.0364915035f,  -0.318270076f,    -0.797887878f};
     vf a = v_min(v_set(11.0f), v_abs(x)), p = v_set(fit[0]), n;
     TR_UNROLL
-    for (int i = 1; i < 8; i++) p = v_fma(p, a, v_set(fit[i]));
+    for (int i = 1; i < 8; i++)
+        p = v_fma(p, a, v_set(fit[i]));
     p = v_reduced_expm1(v_mul(p, a), &n);
     vf scale = v_mul(v_pow2(n), v_mul(a, v_set(-0.5f)));
     return v_add(v_max(v_zero(), x), v_fma(p, scale, scale));

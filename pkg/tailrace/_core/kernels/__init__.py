@@ -1,1 +1,1 @@
-"""Native kernels, one module a family."""
+"""Native kernels, in the same families as the ops."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from tailrace._core.slice_set import TensorSlice
+from tailrace._core.parts.slice_set import TensorSlice
 from tailrace.dtypes import Array
 from tailrace.formats.definitions import attr_bytes
 from tailrace.formats.nodes import type_name

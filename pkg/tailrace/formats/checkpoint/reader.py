@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tailrace._core.slice_set import TensorSlice, TensorSliceSet, as_slice
+from tailrace._core.parts.slice_set import TensorSlice, TensorSliceSet, as_slice
 from tailrace.dtypes import Array, DType, TensorSpec, numpy_dtype
-from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError
+from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError, unknown_name
 from tailrace.formats.checkpoint.locate import CheckpointSource, Location, locate
 from tailrace.formats.checkpoint.v1 import SliceTables
 from tailrace.formats.checkpoint.v2 import Bundle
-from tailrace.naming import unknown_name
 
 if TYPE_CHECKING:
-    from tailrace._core.slice_set import SliceLike
+    from tailrace._core.parts.slice_set import SliceLike
 
 Bounds = tuple[slice, ...]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any
 
-from tailrace._core.slice_set import TensorSlice
+from tailrace._core.parts.slice_set import TensorSlice
 from tailrace.dtypes import Array, numpy_dtype
 from tailrace.formats.checkpoint.parts import Storage, convert_slice, parse, slice_key, stored
 from tailrace.formats.checkpoint.table import Table

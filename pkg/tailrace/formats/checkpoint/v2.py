@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace._core.slice_set import TensorSlice
+from tailrace._core.parts.slice_set import TensorSlice
 from tailrace.dtypes import Array, numpy_dtype
 from tailrace.errors import ModelFormatError
 from tailrace.formats.checkpoint.parts import Storage, convert_slice, parse, slice_key, stored

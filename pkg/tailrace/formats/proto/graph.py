@@ -27,7 +27,7 @@ def convert_graph(graph: Any, origin: str, op_defs: Iterable[Any] = ()) -> Graph
 
 
 def describe_outputs(op_def: Any) -> str:
-    """An OpDef's outputs, in the notation of `ops.table.op`."""
+    """An OpDef's outputs, in the notation of `ops.definition.op`."""
     return " ".join(
         f"{output.name}:{output.type_attr or output.type_list_attr or type_name(output.type).replace(' ', '_')}"
         + (f"*{output.number_attr}" if output.number_attr else "")

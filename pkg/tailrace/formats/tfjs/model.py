@@ -6,7 +6,7 @@ from typing import Any
 
 from tailrace.dtypes import CODES, TensorSpec, numpy_dtype
 from tailrace.errors import ModelFormatError
-from tailrace.formats.definitions import GraphDef, ModelDef, NodeDef, Port, Request, SignatureDef, StartupRun
+from tailrace.formats.definitions import GraphDef, ModelDef, ModelSource, NodeDef, Port, SignatureDef, StartupRun
 from tailrace.formats.foreign import refuse_unparsed
 from tailrace.formats.implied import implied_signature
 from tailrace.formats.nodes import DEFAULT_SIGNATURE, LazyMapping, Malformed, node_name
@@ -16,7 +16,7 @@ from tailrace.formats.tfjs.values import as_int, as_shape, as_type, expect, fiel
 from tailrace.formats.tfjs.weights import read_weights
 
 
-def read(request: Request) -> ModelDef:
+def read(request: ModelSource) -> ModelDef:
     origin = request.files.describe(request.name)
     try:
         model = json.loads(request.files.read(request.name))
@@ -40,7 +40,7 @@ def _refuse_other_json(model: Any, origin: str) -> None:
         raise ValueError("its modelTopology has no nodes")
 
 
-def _convert(model: Json, request: Request, origin: str) -> ModelDef:
+def _convert(model: Json, request: ModelSource, origin: str) -> ModelDef:
     topology, initializer = model["modelTopology"], field(model, "modelInitializer", dict)
     nodes, initializer_nodes = items(topology, "node", dict), items(initializer, "node", dict)
     weights = read_weights(request.files, request.name, items(model, "weightsManifest", dict))

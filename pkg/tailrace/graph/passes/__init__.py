@@ -1,18 +1,21 @@
 """Rewrites that keep a graph's results and make it cheaper to run."""
 
-from tailrace.environment import Environment
 from tailrace.graph.ir import Block
-from tailrace.graph.passes import activations, chains, epilogues, gelu, layers, layout, simplify
-from tailrace.graph.passes.freeze import Usage, freeze, touches_variables, written_variables
-from tailrace.graph.passes.hoisting import hoist
+from tailrace.graph.passes import layout
+from tailrace.graph.passes.fuse import activations, chains, epilogues, gelu, layers
+from tailrace.graph.passes.fuse.hoisting import hoist
 from tailrace.graph.passes.prune import prune
 from tailrace.graph.passes.rewriting import rewrite
+from tailrace.graph.passes.simplify import branches, fold
+from tailrace.graph.passes.simplify.freeze import Usage, freeze, touches_variables, written_variables
+from tailrace.runtime.environment import Environment
 
+_SIMPLIFICATIONS = fold.RULES | branches.RULES
 _FUSIONS = (layout.RULES, activations.RULES | gelu.RULES | layers.RULES, epilogues.RULES)
 
 
 def _simplify(block: Block, environment: Environment) -> None:
-    rewrite(block, simplify.RULES, environment)
+    rewrite(block, _SIMPLIFICATIONS, environment)
     prune(block)
 
 
@@ -27,7 +30,7 @@ def reduce(block: Block, environment: Environment) -> Usage:
     return Usage(frozen, written_variables(block, environment), touches_variables(block))
 
 
-def fuse(block: Block, environment: Environment) -> None:
+def fuse_nodes(block: Block, environment: Environment) -> None:
     for rules in _FUSIONS:
         if rewrite(block, rules, environment):
             prune(block)

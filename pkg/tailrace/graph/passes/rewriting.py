@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from tailrace.dtypes import Array
-from tailrace.environment import Environment
 from tailrace.errors import TailraceError, at_node
 from tailrace.formats.definitions import StoredTensor
 from tailrace.graph.ir import DEAD, LOOP, Block, Node, Value, constant
-from tailrace.ops.table import find_op, list_outputs
+from tailrace.ops.definition import find_op, list_outputs
+from tailrace.runtime.environment import Environment
 
 Rule = Callable[[Node, "Rewrite"], "Value | Sequence[Value] | None"]
 AnyRule = TypeVar("AnyRule", bound=Rule)

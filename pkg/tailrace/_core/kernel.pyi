@@ -1,3 +1,0 @@
-class Kernel:
-    @property
-    def title(self) -> str: ...

@@ -1,3 +1,0 @@
-from tailrace._core.kernel import Kernel
-
-class CopyKernel(Kernel): ...

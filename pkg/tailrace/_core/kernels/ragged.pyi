@@ -1,9 +1,0 @@
-from tailrace._core.kernel import Kernel
-
-class Gather(Kernel): ...
-
-class Range(Kernel):
-    def __init__(self, wide: bool) -> None: ...
-
-class ToTensor(Kernel):
-    def __init__(self, by_row_ids: int) -> None: ...

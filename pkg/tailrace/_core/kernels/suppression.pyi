@@ -1,9 +1,0 @@
-from tailrace._core.kernel import Kernel
-from tailrace.dtypes import Array
-
-class Suppression(Kernel):
-    def __init__(self, pads: bool) -> None: ...
-
-def suppress(
-    boxes: Array, scores: Array, most: int, iou_threshold: float, score_threshold: float = ..., sigma: float = ...
-) -> tuple[Array, Array]: ...

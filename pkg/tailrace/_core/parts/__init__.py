@@ -1,0 +1,1 @@
+"""The parts that a host can use on their own."""

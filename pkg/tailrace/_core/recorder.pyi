@@ -1,4 +1,0 @@
-from typing import Any
-
-class Recorder:
-    def samples(self) -> list[tuple[Any, ...]]: ...

@@ -1,0 +1,1 @@
+"""Tensors, memory, threads and the executor."""

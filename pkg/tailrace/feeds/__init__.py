@@ -1,0 +1,1 @@
+"""Turns callers' values and tables into tensors."""

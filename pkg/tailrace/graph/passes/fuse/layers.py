@@ -1,0 +1,92 @@
+"""Makes a layer of each convolution and product that has constant float32 weights."""
+
+from tailrace.graph.ir import Node, Value
+from tailrace.graph.passes.patterns import integers
+from tailrace.graph.passes.rewriting import Rewrite, Rules
+from tailrace.ops.math.matmul import parse_equation
+from tailrace.ops.nn.convolution import FORWARD, convolution_window
+from tailrace.ops.nn.layers import LAYER, Layer
+
+RULES = Rules()
+_MOST_PADDING = 1 << 16
+
+
+def _is_weight(value: Value) -> bool:
+    return value.is_constant and value.dtype == "float32" and value.size > 0
+
+
+@RULES.on(*FORWARD)
+def pack_convolution(node: Node, build: Rewrite) -> Value | None:
+    (x, weights), rank, attrs = node.inputs, FORWARD[node.op], node.attrs
+    if not _is_weight(weights) or len(weights.shape) != rank + 2 or attrs["data_format"] not in ("NHWC", "NDHWC"):
+        return None
+    *sizes, inputs, outputs = weights.shape
+    window = convolution_window(
+        rank, attrs["strides"], attrs["padding"], attrs["dilations"], attrs["explicit_paddings"]
+    )
+    if pad := build.producer(x, "Pad", uses=None):
+        pads = integers(pad.inputs[1])
+        is_spatial = pads and pad.inputs[1].shape == (rank + 2, 2) and pads[0] == pads[-1] == [0, 0]
+        if pads and is_spatial and all(0 <= size < _MOST_PADDING for pair in pads for size in pair):
+            joined = ((own[0] + more[0], own[1] + more[1]) for own, more in zip(window.pads, pads[1:-1]))
+            x, window = pad.inputs[0], window._replace(pads=tuple(joined))
+    assert weights.tensor is not None
+    layer = Layer(weights.tensor, window._replace(sizes=tuple(sizes)), rank + 2, (inputs,), (outputs,))
+    if node.op == "DepthwiseConv2dNative":
+        layer = layer._replace(input_dims=(1,), output_dims=(inputs * outputs,), groups=inputs)
+    return build(LAYER, x, layer=layer)
+
+
+@RULES.on("MatMul", "BatchMatMulV2", "BatchMatMulV3")
+def pack_matrix(node: Node, build: Rewrite) -> Value | None:
+    x, weights = node.inputs
+    left, right = (
+        node.attrs[name] for name in (("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y"))
+    )
+    if left or not _is_weight(weights) or len(weights.shape) != 2 or node.attrs.get("Tout", "float32") != "float32":
+        return None
+    inputs, outputs = weights.shape[::-1] if right else weights.shape
+    assert weights.tensor is not None
+    layer = Layer(weights.tensor, None, 2, (inputs,), (outputs,), node.op != "MatMul", axes=(1, 0) if right else None)
+    return build(LAYER, x, layer=layer)
+
+
+@RULES.on("Einsum")
+def pack_dense_einsum(node: Node, build: Rewrite) -> Value | None:
+    terms, out = parse_equation(node.attrs["equation"])
+    if len(terms) != 2 or len(node.inputs) != 2 or not _is_weight(weights := node.inputs[1]):
+        return None
+    source, stored = terms
+    summed = "".join(label for label in source if label in stored)
+    kept = source.removesuffix(summed)
+    made = out.removeprefix(kept)
+    if not summed or not made or kept + summed != source or kept + made != out or "." in stored + kept[1:]:
+        return None
+    if sorted(summed + made) != sorted(stored) or len({*source, *made}) != len(source + made):
+        return None
+    if len(stored) != len(weights.shape):
+        return None
+    sizes = dict(zip(stored, weights.shape))
+    inputs, outputs = (tuple(sizes[label] for label in part) for part in (summed, made))
+    assert weights.tensor is not None
+    layer = Layer(weights.tensor, None, len(source.lstrip(".")), inputs, outputs, "." in source)
+    return build(LAYER, node.inputs[0], layer=layer._replace(axes=tuple(map(stored.index, summed + made))))
+
+
+@RULES.on("Conv2DBackpropInput")
+def pack_upsampling(node: Node, build: Rewrite) -> Value | None:
+    """Windows that do not overlap are a product for each pixel, whose outputs then spread over a block."""
+    (sizes, weights, x), attrs = node.inputs, node.attrs
+    shape = integers(sizes) if sizes.is_constant and sizes.shape == (4,) else None
+    if not shape or not _is_weight(weights) or len(weights.shape) != 4 or attrs["padding"] not in ("SAME", "VALID"):
+        return None
+    (batch, height, width, channels), (size, _, _, inputs) = shape, weights.shape
+    is_plain = attrs["data_format"] == "NHWC" and set(attrs["dilations"]) == {1} and min(shape) > 0 and size > 1
+    if not is_plain or weights.shape[1:3] != (size, channels) or list(attrs["strides"]) != [1, size, size, 1]:
+        return None
+    if height % size or width % size:
+        return None
+    assert weights.tensor is not None
+    x = build("EnsureShape", x, shape=(batch, height // size, width // size, inputs))
+    layer = Layer(weights.tensor, None, 4, (inputs,), (size * size * channels,), axes=(3, 0, 1, 2))
+    return build("DepthToSpace", build(LAYER, x, layer=layer), block_size=size)

@@ -1,0 +1,1 @@
+"""Rewrites that remove what is known beforehand or does nothing."""

@@ -1,0 +1,1 @@
+"""Ops that reshape, slice, move and index elements of any dtype."""

@@ -1,0 +1,85 @@
+"""Ops that write or add values at indices."""
+
+import numpy as np
+
+from tailrace._core.kernels.array import scatter as kernels
+from tailrace._core.runtime.kernel import Kernel
+from tailrace.dtypes import Array
+from tailrace.errors import InvalidArgumentError
+from tailrace.ops.array.indexing import ignores_bad_indices
+from tailrace.ops.definition import native_op, op
+
+native_op("DynamicStitch", "ParallelDynamicStitch", inputs=(2, None))(kernels.DynamicStitch)
+
+
+@native_op("OneHot", inputs=4)
+def one_hot(*, axis: int = -1, TI: str = "int64") -> Kernel:
+    return kernels.OneHot(axis)
+
+
+@native_op("SparseToDense", inputs=4)
+def sparse_to_dense(*, validate_indices: bool = True) -> Kernel:
+    return kernels.SparseToDense(ordered=validate_indices)
+
+
+def _combine_at(target: Array, indices: Array, updates: Array, combine: np.ufunc) -> Array:
+    """For the rare dtypes. The kernel has checked the shapes, and refused any index that is not to be ignored."""
+    if indices.ndim == 1:
+        indices = indices[:, None]
+    inside = ((indices >= 0) & (indices < target.shape[: indices.shape[-1]])).all(-1)
+    updates = updates[inside]
+    combine.at(target[None], (np.zeros(len(updates), int), *indices[inside].T), updates)
+    return target
+
+
+def _scatter_kernel(mode: str, bad_indices_policy: str, into_zeros: bool = False) -> Kernel:
+    return kernels.Scatter(mode, into_zeros, lenient=ignores_bad_indices(bad_indices_policy))
+
+
+@op("ScatterNd", kernel=lambda bad_indices_policy="": _scatter_kernel("add", bad_indices_policy, into_zeros=True))
+def scatter_nd(indices: Array, updates: Array, shape: Array) -> Array:
+    zeros = np.full(shape.tolist(), b"" if updates.dtype.hasobject else 0, updates.dtype)
+    return _combine_at(zeros, indices, updates, np.add)
+
+
+@native_op("TensorScatterUpdate", inputs=3)
+def tensor_scatter_update(*, bad_indices_policy: str = "") -> Kernel:
+    return _scatter_kernel("update", bad_indices_policy)
+
+
+def _define_tensor_scatter(name: str, mode: str, combine: np.ufunc) -> None:
+    @op(name, kernel=lambda bad_indices_policy="": _scatter_kernel(mode, bad_indices_policy))
+    def tensor_scatter(tensor: Array, indices: Array, updates: Array) -> Array:
+        return _combine_at(tensor.copy(), indices, updates, combine)
+
+
+_define_tensor_scatter("TensorScatterAdd", "add", np.add)
+_define_tensor_scatter("TensorScatterSub", "sub", np.subtract)
+_define_tensor_scatter("TensorScatterMin", "min", np.minimum)
+_define_tensor_scatter("TensorScatterMax", "max", np.maximum)
+
+
+def count_by_row(rows: Array, row_count: int, values: Array, size: Array, weights: Array, binary: bool) -> Array:
+    """`rows` has the row of each of the `values`."""
+    if weights.dtype.kind not in "fiu" or weights.size not in (0, values.size):
+        raise InvalidArgumentError("the weights must be real numbers, one for each value or none")
+    if size.ndim or size < 0 or (values < 0).any():
+        raise InvalidArgumentError("the size must be a scalar, and neither it nor a value may be negative")
+    bins, inside = np.zeros((row_count, size.item()), weights.dtype), values < size
+    if binary:
+        bins[rows[inside], values[inside]] = 1
+    else:
+        np.add.at(bins, (rows[inside], values[inside]), weights.ravel()[inside] if weights.size else 1)
+    return bins
+
+
+@op("DenseBincount", kernel=lambda binary_output=False: kernels.Bincount(by_row=True, binary=binary_output))
+def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
+    count, width = np.atleast_2d(values).shape
+    bins = count_by_row(np.arange(count).repeat(width), count, values.ravel(), size, weights, binary_output)
+    return bins if values.ndim == 2 else bins[0]
+
+
+@op("Bincount", kernel=lambda: kernels.Bincount(by_row=False, binary=False))
+def bincount(values: Array, size: Array, weights: Array) -> Array:
+    return dense_bincount(values.ravel(), size, weights)

@@ -1,0 +1,1 @@
+"""Constants, control flow, and the lists that loops carry."""

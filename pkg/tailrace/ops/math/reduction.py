@@ -1,0 +1,131 @@
+"""Ops that work along axes: reductions, scans, softmax and the losses built on it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tailrace._core.kernels.math import reduction as native
+from tailrace._core.runtime.kernel import Kernel
+from tailrace.dtypes import Array, numpy_dtype
+from tailrace.errors import InvalidArgumentError
+from tailrace.ops.definition import op
+from tailrace.ops.numeric import FLOAT, INTEGER, NUMBER, REAL, axis_index, compute, scalar_integer, widened
+
+
+def _reduction(name: str, kinds: str, function: Callable[..., Any], is_native: bool = True) -> None:
+    def kernel(*, keep_dims: bool = False) -> Kernel:
+        return native.Reduce(name, keep_dims)
+
+    @op(name, outputs="bool" if kinds == "b" else "T", kernel=kernel if is_native else None)
+    def run(x: Array, axes: Array, *, keep_dims: bool = False, Tidx: str = "int32") -> Array:
+        chosen = tuple(axis_index(axis, x.ndim) for axis in widened(axes, INTEGER).ravel().tolist())
+        if len(set(chosen)) < len(chosen):
+            raise InvalidArgumentError(f"the axes {list(chosen)} hold one twice")
+        return compute(lambda x: function(x, axis=chosen, keepdims=keep_dims), kinds, x)
+
+
+def _limits(x: Array) -> tuple[Any, Any]:
+    return (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max) if x.dtype.kind in INTEGER else (-np.inf, np.inf)
+
+
+def _mean(x: Array, **options: Any) -> Any:
+    """The mean of integers rounds toward zero."""
+    total = np.sum(x, **options)
+    count = x.size // max(total.size, 1)
+    if x.dtype.kind not in INTEGER:
+        return total / count
+    divisor = total.dtype.type(max(count, 1))
+    return (total - np.fmod(total, divisor)) // divisor
+
+
+_reduction("Sum", NUMBER, np.sum)
+_reduction("Mean", NUMBER, _mean)
+_reduction("Prod", NUMBER, np.prod)
+_reduction("Max", REAL, lambda x, **options: np.max(x, initial=_limits(x)[0], **options))
+_reduction("Min", REAL, lambda x, **options: np.min(x, initial=_limits(x)[1], **options))
+_reduction("All", "b", np.all)
+_reduction("Any", "b", np.any)
+_reduction("EuclideanNorm", NUMBER, lambda x, **options: np.sqrt(np.sum(x * np.conj(x), **options)), is_native=False)
+
+
+@op("L2Loss")
+def l2_loss(x: Array) -> Array:
+    return compute(lambda x: np.sum(x * x) / 2, FLOAT, x)
+
+
+def _position(name: str, function: Callable[..., Any], worst: float) -> None:
+    def kernel(*, output_type: str = "int64") -> Kernel | None:
+        return native.ArgExtreme(name, output_type == "int64") if output_type in ("int32", "int64") else None
+
+    @op(f"Arg{name}", outputs="output_type", kernel=kernel)
+    def run(x: Array, axis: Array, *, output_type: str = "int64", Tidx: str = "int32") -> Array:
+        x = widened(x, REAL + "b")
+        along = axis_index(scalar_integer(axis, "the axis"), x.ndim)
+        if x.shape[along] == 0:
+            raise InvalidArgumentError(f"the axis {along} is empty")
+        candidates = np.where(np.isnan(x), worst, x) if x.dtype.kind == "f" else x
+        return np.asarray(function(candidates, axis=along)).astype(numpy_dtype(output_type))
+
+
+_position("Max", np.argmax, -np.inf)
+_position("Min", np.argmin, np.inf)
+
+
+def _scan(name: str, kinds: str, combine: np.ufunc, combiner: str | None) -> None:
+    def kernel(*, exclusive: bool = False, reverse: bool = False) -> Kernel | None:
+        return native.Scan(combiner, exclusive, reverse) if combiner else None
+
+    @op(name, kernel=kernel)
+    def run(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False, Tidx: str = "int32") -> Array:
+        along = axis_index(scalar_integer(axis, "the axis"), x.ndim)
+        order = slice(None, None, -1 if reverse else 1)
+        totals = combine.accumulate(np.moveaxis(widened(x, kinds), along, 0)[order])
+        if exclusive:
+            totals = np.concatenate([np.full_like(totals[:1], combine.identity), totals[:-1]])
+        return np.moveaxis(totals[order], 0, along).astype(x.dtype)
+
+
+_scan("Cumsum", NUMBER, np.add, "Sum")
+_scan("Cumprod", NUMBER, np.multiply, "Prod")
+_scan("CumulativeLogsumexp", FLOAT, np.logaddexp, None)
+
+
+def _log_softmax(logits: Array) -> Array:
+    shifted = logits - logits.max(axis=-1, keepdims=True, initial=-np.inf)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+@op("Softmax", kernel=lambda: native.Softmax(False))
+def softmax(logits: Array) -> Array:
+    return compute(lambda x: np.exp(_log_softmax(x)), FLOAT, logits)
+
+
+@op("LogSoftmax", kernel=lambda: native.Softmax(True))
+def log_softmax(logits: Array) -> Array:
+    return compute(_log_softmax, FLOAT, logits)
+
+
+@op("SoftmaxCrossEntropyWithLogits", outputs="loss:T backprop:T")
+def softmax_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
+    scores, wanted = np.broadcast_arrays(widened(logits, FLOAT), widened(labels, FLOAT))
+    if scores.ndim != 2:
+        raise InvalidArgumentError("the logits and labels must broadcast to a matrix")
+    logs = _log_softmax(scores)
+    return (wanted * -logs).sum(axis=1).astype(logits.dtype), (np.exp(logs) - wanted).astype(logits.dtype)
+
+
+@op("SparseSoftmaxCrossEntropyWithLogits", outputs="loss:T backprop:T")
+def sparse_softmax_cross_entropy(logits: Array, labels: Array, *, Tlabels: str = "int64") -> tuple[Array, Array]:
+    if logits.ndim != 2 or widened(labels, INTEGER).shape != logits.shape[:1]:
+        raise InvalidArgumentError("the logits must be a matrix, and the labels a vector with one for each row")
+    rows, classes = logits.shape
+    if classes == 0:
+        raise InvalidArgumentError("there must be at least one class")
+    outside = labels[(labels < 0) | (labels >= classes)]
+    if outside.size:
+        raise InvalidArgumentError(f"the label {outside[0]} is outside [0, {classes})")
+    logs = _log_softmax(widened(logits, FLOAT))
+    gradient = np.exp(logs)
+    gradient[np.arange(rows), labels] -= 1
+    return (-logs[np.arange(rows), labels]).astype(logits.dtype), gradient.astype(logits.dtype)

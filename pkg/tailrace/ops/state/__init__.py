@@ -1,0 +1,1 @@
+"""Variables, hash tables, and the files that fill them."""

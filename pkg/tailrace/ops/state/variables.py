@@ -1,0 +1,189 @@
+"""Variables. Each op is made of a read and a write of the whole value, the only two that passes have to know.
+
+A v1 variable is a handle too, whose dtype ends in "_ref". The ops that take its value read it themselves.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tailrace._core.kernels.state import variables as kernels
+from tailrace._core.runtime.kernel import Kernel
+from tailrace.dtypes import REFERENCES, Array, PartialShape, dtype_code
+from tailrace.errors import InvalidArgumentError
+from tailrace.ops.builder import Builder, Value
+from tailrace.ops.definition import composite_op, native_op, op
+from tailrace.runtime.environment import Environment
+from tailrace.runtime.state import handle_tensor
+
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared name by which TensorFlow asks for none
+
+
+@composite_op("VarHandleOp", inputs=0, outputs="resource")
+def handle(
+    build: Builder,
+    *,
+    dtype: str,
+    shape: PartialShape = None,
+    container: str = "",
+    shared_name: str = "",
+    node_name: str,
+    environment: Environment,
+) -> Value:
+    name = node_name if shared_name in ("", _ANONYMOUS) else shared_name
+    return build.constant(handle_tensor(environment.state.variable(container, name, dtype_code(dtype), shape)))
+
+
+@composite_op("Variable", "VariableV2", "TemporaryVariable", inputs=0, outputs="dtype")
+def reference(
+    build: Builder,
+    *,
+    dtype: str,
+    shape: PartialShape = None,
+    container: str = "",
+    shared_name: str = "",
+    node_name: str,
+    environment: Environment,
+) -> Value:
+    variable = environment.state.variable(container, shared_name or node_name, dtype_code(dtype), shape or None)
+    value = build.constant(handle_tensor(variable))
+    value.dtype = f"{dtype}_ref"
+    return value
+
+
+@native_op("_ReadVariable", inputs=1, outputs="dtype", state="reads")
+def read_kernel(*, dtype: str | None, environment: Environment) -> Kernel:
+    return kernels.Read(environment.state.resources, dtype_code(dtype) if dtype else 0)
+
+
+@native_op("_WriteVariable", inputs=2, outputs="", state="writes")
+def write_kernel(*, keeps_shape: bool = False, environment: Environment) -> Kernel:
+    return kernels.Write(environment.state.resources, keeps_shape=keeps_shape)
+
+
+@native_op("VarIsInitializedOp", "IsVariableInitialized", inputs=1, outputs="bool", state="reads", references=1)
+def is_initialized(*, environment: Environment) -> Kernel:
+    return kernels.IsInitialized(environment.state.resources)
+
+
+@native_op("DestroyResourceOp", inputs=1, outputs="", state="writes")
+def destroy(*, environment: Environment) -> Kernel:
+    return kernels.Destroy(environment.state.resources)
+
+
+native_op("_SameShape", inputs=2)(kernels.SameShape)
+
+
+@composite_op("ReadVariableOp", inputs=1, outputs="dtype")
+def read(build: Builder, variable: Value, *, dtype: str | None = None) -> Value:
+    return build("_ReadVariable", variable, dtype=dtype or REFERENCES.get(variable.dtype))
+
+
+@composite_op("DestroyTemporaryVariable", inputs=1)
+def last_value(build: Builder, value: Value) -> Value:
+    return value
+
+
+@composite_op("VariableShape", inputs=1, outputs="out_type")
+def variable_shape(build: Builder, variable: Value, *, out_type: str = "int32") -> Value:
+    return build("Shape", read(build, variable), out_type=out_type)
+
+
+@composite_op("ResourceGather", inputs=2, outputs="dtype")
+def gather(
+    build: Builder,
+    variable: Value,
+    indices: Value,
+    *,
+    dtype: str,
+    batch_dims: int = 0,
+    validate_indices: bool = True,
+) -> Value:
+    axis = build.constant(np.array(batch_dims, np.int32))
+    return build("GatherV2", read(build, variable, dtype=dtype), indices, axis, Tparams=dtype, batch_dims=batch_dims)
+
+
+@composite_op("ResourceGatherNd", inputs=2, outputs="dtype")
+def gather_nd(build: Builder, variable: Value, indices: Value, *, dtype: str) -> Value:
+    return build("GatherNd", read(build, variable, dtype=dtype), indices, Tparams=dtype)
+
+
+@composite_op("AssignVariableOp", inputs=2, outputs="")
+def assign_resource(build: Builder, variable: Value, value: Value, *, validate_shape: bool = False) -> tuple[()]:
+    build.add("_WriteVariable", variable, value, keeps_shape=validate_shape)
+    return ()
+
+
+@composite_op("Assign", inputs=2, references=1)
+def assign(build: Builder, variable: Value, value: Value, *, validate_shape: bool = True) -> Value:
+    assign_resource(build, variable, value, validate_shape=validate_shape)
+    return variable
+
+
+def _define_update(reference_op: str, resource_op: str, inputs: int, change: Callable[..., Value]) -> None:
+    @composite_op(resource_op, inputs=inputs, outputs="")
+    def update_resource(build: Builder, variable: Value, *operands: Value) -> tuple[()]:
+        return assign_resource(
+            build, variable, change(build, read(build, variable, dtype=operands[-1].dtype), *operands)
+        )
+
+    @composite_op(reference_op, inputs=inputs, references=1)
+    def update_reference(build: Builder, variable: Value, *operands: Value) -> Value:
+        update_resource(build, variable, *operands)
+        return variable
+
+
+def _define_arithmetic(name: str, arithmetic: str) -> None:
+    def change(build: Builder, old: Value, delta: Value) -> Value:
+        return build(arithmetic, build("_SameShape", old, delta), delta)
+
+    _define_update(f"Assign{name}", f"Assign{name}VariableOp", 2, change)
+
+
+def _define_scatter(prefix: str, name: str, scatter: str, **attrs: Any) -> None:
+    def change(build: Builder, *operands: Value) -> Value:
+        return build(scatter, *operands, **attrs)
+
+    _define_update(prefix + name, f"Resource{prefix}{name}", 3, change)
+
+
+_COMBINERS = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Min": np.minimum, "Max": np.maximum}
+_define_arithmetic("Add", "AddV2")
+_define_arithmetic("Sub", "Sub")
+for _name in ("Update", "Add", "Sub", "Min", "Max"):
+    _define_scatter("ScatterNd", _name, f"TensorScatter{_name}")
+for _name in ("Update", "Div", *_COMBINERS):
+    _define_scatter("Scatter", _name, "_ScatterRows", mode=_name)
+
+
+@op("_ScatterRows")
+def scatter_rows(old: Array, indices: Array, updates: Array, *, mode: str) -> Array:
+    if old.ndim == 0 or (updates.ndim and updates.shape != indices.shape + old.shape[1:]):
+        raise InvalidArgumentError("the updates must be a scalar, or have a row of the variable for each index")
+    if ((indices < 0) | (indices >= len(old))).any():
+        raise InvalidArgumentError(f"an index is not in [0, {len(old)})")
+    new = old.copy()
+    if mode == "Update":
+        new[indices] = updates
+    elif mode != "Div":
+        _COMBINERS[mode].at(new, indices, updates)
+    elif old.dtype.kind not in "iu":
+        np.divide.at(new, indices, updates)
+    elif not updates.all():
+        raise InvalidArgumentError("an integer is divided by zero")
+    else:  # rounds towards zero
+        signs, new = np.sign(new), np.abs(new)
+        np.multiply.at(signs, indices, np.sign(updates))
+        np.floor_divide.at(new, indices, np.abs(updates))
+        new *= signs
+    return new
+
+
+@composite_op("CountUpTo", "ResourceCountUpTo", inputs=1, references=1)
+def count_up_to(build: Builder, variable: Value, *, limit: int, T: str) -> Value:
+    count = read(build, variable, dtype=T)
+    below = build("Less", count, build.constant(np.array(limit, T)))
+    build.add("Assert", below, build.constant(np.array(b"the counter has reached its limit", object)))
+    assign_resource(build, variable, build("AddV2", count, build.constant(np.ones((), T))))
+    return count

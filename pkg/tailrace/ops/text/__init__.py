@@ -1,0 +1,1 @@
+"""Strings, Unicode and regular expressions."""

@@ -1,0 +1,92 @@
+"""Between numbers and their text."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from tailrace._core.kernels.text.strings import FormatIntegers
+from tailrace._core.runtime.kernel import Kernel
+from tailrace.dtypes import Array, dtype_name, numpy_dtype
+from tailrace.errors import InvalidArgumentError, LimitError
+from tailrace.formats.definitions import attr_bytes
+from tailrace.ops.definition import op
+from tailrace.ops.numeric import kind_of
+from tailrace.ops.text.items import each_string, require_choice, string_array
+
+_WIDEST = 1 << 16
+_INTEGER = re.compile(rb"\s*[-+]?\d+\s*")
+_DECIMAL = re.compile(rb"\s*[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)\s*", re.IGNORECASE)
+_HEXADECIMAL = re.compile(rb"\s*[-+]?0x([\da-f]+(\.[\da-f]*)?|\.[\da-f]+)(p[-+]?\d{1,3})?\s*", re.IGNORECASE)
+
+
+def _plain_integers(precision: int, scientific: bool, shortest: bool, width: int, fill: str) -> Kernel | None:
+    return FormatIntegers() if precision < 0 and width < 0 and not (scientific or shortest or fill) else None
+
+
+@op("AsString", outputs="string", kernel=_plain_integers)
+def as_string(
+    x: Array, *, precision: int = -1, scientific: bool = False, shortest: bool = False, width: int = -1, fill: str = ""
+) -> Array:
+    kind = kind_of(x)
+    if kind not in "fc" and (scientific or shortest or precision >= 0):
+        raise InvalidArgumentError(f"precision, scientific and shortest do not apply to {dtype_name(x.dtype)}")
+    if scientific and shortest:
+        raise InvalidArgumentError("scientific and shortest exclude each other")
+    if max(width, precision) > _WIDEST:
+        raise LimitError(f"a width or a precision may be {_WIDEST} at most")
+    flags = require_choice(fill, "the fill", "", " ", "+", "-", "0", "#") + (str(width) if width > 0 else "")
+    letter = "d" if kind in "iu" else "e" if scientific else "g" if shortest else "f"
+    pattern = f"%{flags}{f'.{precision}' if precision >= 0 else ''}{letter}".encode()
+
+    def word(item: Any) -> bytes:
+        if kind in "Ob":
+            return item.rjust(width) if kind == "O" else b"true" if item else b"false"
+        if isinstance(item, complex):
+            return b"(%s,%s)" % (word(item.real), word(item.imag))
+        if fill == "0" and not math.isfinite(item):  # C pads these with spaces
+            return (b"%f" % item).rjust(width)
+        return bytes(pattern % item)
+
+    return string_array(map(word, (x.astype(np.float64) if kind == "f" else x).ravel().tolist()), x.shape)
+
+
+def parse_number(text: bytes, dtype: str) -> int | float:
+    if dtype.startswith("float"):
+        if _DECIMAL.fullmatch(text):
+            return float(text)
+        if _HEXADECIMAL.fullmatch(text):
+            return float.fromhex(text.decode())
+    elif _INTEGER.fullmatch(text) and np.iinfo(dtype).min <= int(text) <= np.iinfo(dtype).max:
+        return int(text)
+    raise InvalidArgumentError(f"{text[:80]!r} is not a valid {dtype}")
+
+
+@op("StringToNumber", outputs="out_type")
+def to_number(text: Array, *, out_type: str = "float32") -> Array:
+    return each_string(lambda item: parse_number(item, out_type), text, numpy_dtype(out_type))
+
+
+def _summary(x: Array, edge: int, depth: int = 0) -> bytes:
+    if x.ndim == 0:
+        item = x.item()
+        if isinstance(item, bytes):
+            return b'"%s"' % item
+        if kind_of(x) != "f":
+            return str(item + 0).encode()
+        short, exact = (b"%.*g" % (digits, item) for digits in ((15, 17) if x.itemsize == 8 else (6, 9)))
+        return short if np.array(float(short), x.dtype) == x else exact
+    rows = [x[i, ...] for i in range(len(x)) if edge < 0 or not edge <= i < len(x) - edge]
+    words = [_summary(row, edge, depth + 1) for row in rows]
+    if len(words) < len(x):
+        words.insert(edge, b"...")
+    return b"[%s]" % (b" " if x.ndim == 1 else b"\n" * (x.ndim - 1) + b" " * (depth + 1)).join(words)
+
+
+@op("StringFormat", outputs="string")
+def string_format(*inputs: Array, template: str = "%s", placeholder: str = "%s", summarize: int = 3) -> Array:
+    first, *pieces = attr_bytes(template).split(attr_bytes(placeholder))
+    if len(pieces) != len(inputs):
+        raise InvalidArgumentError(f"the template has {len(pieces)} placeholders for {len(inputs)} inputs")
+    return np.array(first + b"".join(_summary(x, summarize) + piece for x, piece in zip(inputs, pieces)), object)

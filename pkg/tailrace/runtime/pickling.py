@@ -1,0 +1,43 @@
+"""A model's pickled form: plain values and arrays, under a version."""
+
+from typing import Any
+
+from tailrace.errors import ModelFormatError, TailraceError
+from tailrace.formats.definitions import ModelDef, ModelSource
+from tailrace.formats.files import MemoryFiles
+from tailrace.formats.sources import read_request
+from tailrace.limits import Limits
+
+VERSION = 1
+Plain = dict[str, Any]
+
+
+def to_form(definition: ModelDef, options: Plain, state: Plain) -> Plain:
+    request, checkpoint = definition.request, definition.checkpoint
+    if request is None:
+        raise TailraceError("only a model that was loaded from files or bytes can be pickled")
+    is_named = request.checkpoint is not None
+    return {
+        "version": VERSION,
+        "files": request.files.contents(),
+        "name": request.name,
+        "tags": sorted(request.tags),
+        "checkpoint": (checkpoint.files.contents(), *checkpoint.location[1:]) if checkpoint and is_named else None,
+        "options": {**options, "limits": options["limits"]._asdict()},
+        "state": state,
+    }
+
+
+def from_form(form: Plain) -> tuple[ModelDef, Plain, Plain]:
+    """What `to_form` was given."""
+    if form["version"] != VERSION:
+        raise ModelFormatError(
+            f"the pickle has version {form['version']}, and this tailrace reads {VERSION}: upgrade it"
+        )
+    location = None
+    if form["checkpoint"] is not None:
+        from tailrace.formats.checkpoint.locate import Location
+
+        location = Location(MemoryFiles(form["checkpoint"][0]), *form["checkpoint"][1:])
+    definition = read_request(ModelSource(MemoryFiles(form["files"]), form["name"], frozenset(form["tags"]), location))
+    return definition, {**form["options"], "limits": Limits(**form["options"]["limits"])}, form["state"]

@@ -1,0 +1,80 @@
+"""Ops that the host defines in Python. They add to the built-in ones or override them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar, overload
+
+from tailrace._core.parts.context import ExecutionContext
+from tailrace.dtypes import Array
+from tailrace.errors import InvalidArgumentError
+from tailrace.runtime.forking import ForkSafeLock
+
+# These say which nodes run, and when. They have no result that a function could compute.
+_FRAME_OPS = frozenset(
+    prefix + name for prefix in ("", "Ref") for name in ("Enter", "Exit", "NextIteration", "Switch", "Merge")
+)
+
+
+class OpNode(NamedTuple):
+    """What a registered op is called with."""
+
+    name: str
+    op: str
+    inputs: list[Array]  # read-only
+    attrs: dict[str, Any]
+    context: ExecutionContext
+
+
+OpFunction = Callable[[OpNode], Any]
+Function = TypeVar("Function", bound=OpFunction)
+
+
+class Registry:
+    """`ops` is replaced and never changed, so a plan is current for as long as it holds the same dict."""
+
+    def __init__(self) -> None:
+        self.ops: Mapping[str, OpFunction] = {}
+        self._lock = ForkSafeLock()
+
+    def set(self, name: str, function: OpFunction | None) -> None:
+        with self._lock:
+            ops = {key: value for key, value in {**self.ops, name: function}.items() if value is not None}
+            if ops != self.ops:
+                self.ops = ops
+
+
+REGISTRY = Registry()
+
+
+def check_op(name: str, function: OpFunction) -> None:
+    if not isinstance(name, str) or not name:
+        raise InvalidArgumentError(f"an op's name must be a string, but is {name!r}")
+    if not callable(function):
+        raise InvalidArgumentError(f"the op {name!r} needs a function, but got {type(function).__name__}")
+    if name in _FRAME_OPS:
+        raise InvalidArgumentError(f"{name} is part of a graph's control flow, and cannot be overridden")
+
+
+@overload
+def register_op(name: str) -> Callable[[Function], Function]: ...
+@overload
+def register_op(name: str, fn: Function) -> Function: ...
+def register_op(name: str, fn: Any = None) -> Any:
+    """Run `fn(node)` for every node of this op, in every model from its next call on. Also a decorator.
+
+    `fn` returns an array, or a list with one for each output.
+    """
+    if fn is None:
+        return lambda function: register_op(name, function)
+    check_op(name, fn)
+    REGISTRY.set(name, fn)
+    return fn
+
+
+def get_registered_op(name: str) -> OpFunction | None:
+    """The function that `register_op` was given for this op, or None."""
+    return REGISTRY.ops.get(name)
+
+
+def deregister_op(name: str) -> None:
+    """Undo `register_op`. The built-in op, if there is one, is back."""
+    REGISTRY.set(name, None)

@@ -1,0 +1,164 @@
+"""Keeps a model's plans and workspaces, and runs calls on them."""
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tailrace._core.runtime.allocation import BoundedArrays
+from tailrace._core.runtime.executor import Program, Workspace
+from tailrace._core.runtime.recorder import Recorder
+from tailrace.dtypes import Array, TensorSpec
+from tailrace.errors import InvalidArgumentError, LimitError, TailraceError
+from tailrace.formats.definitions import ModelDef
+from tailrace.graph.compiler import PlanRequest, compile_request, reduce_request, tensor_spec
+from tailrace.graph.ir import Block
+from tailrace.graph.passes.simplify.freeze import Usage
+from tailrace.runtime.environment import Environment
+from tailrace.runtime.registry import REGISTRY, OpFunction
+
+if TYPE_CHECKING:
+    from tailrace._core.kernels.state.variables import Variable
+
+_MOST_PLANS = 64
+
+# Older NumPy measures these once, for the whole process. During a call it would find no denormals, and warn.
+np.finfo(np.float32)
+np.finfo(np.float64)
+
+# The names fed, the names fetched, and the signature that asks, if one does.
+Key = tuple[tuple[str, ...], tuple[str, ...], str | None]
+
+
+class _Plan(NamedTuple):
+    program: Program
+    usage: Usage
+    registered: Mapping[str, OpFunction]
+
+
+class Runner:
+    """One lock serves planning and the calls that touch variables. Other calls take none."""
+
+    def __init__(self, model: ModelDef, environment: Environment, threads: int, ops: Mapping[str, OpFunction]) -> None:
+        self.threads, self.ops, self._canceller = threads, ops, environment.canceller
+        self._open: tuple[ModelDef, Environment] | None = (model, environment)
+        self._plans: dict[Key, _Plan] = {}
+        self._workspaces: list[Workspace] = []
+        self._lock = environment.state.lock
+
+    def _parts(self) -> tuple[ModelDef, Environment]:
+        parts = self._open
+        if parts is None:
+            raise TailraceError("the model is closed")
+        return parts
+
+    @property
+    def closed(self) -> bool:
+        return self._open is None
+
+    @property
+    def model(self) -> ModelDef:
+        return self._parts()[0]
+
+    @property
+    def environment(self) -> Environment:
+        return self._parts()[1]
+
+    def run(
+        self, key: Key, values: Collection[Any], out: list[Array | None] | None = None, recorder: Recorder | None = None
+    ) -> list[Array]:
+        try:
+            plan = self._plans.get(key)
+        except TypeError:
+            raise InvalidArgumentError("the name of a tensor must be a string") from None
+        if plan is None or plan.registered is not REGISTRY.ops or plan.usage.is_live:
+            with self._lock:
+                plan = self._plan(key)
+                if plan.usage.is_live:
+                    return self._run_locked(plan, values, out, recorder)
+        return plan.program.run(values, self._workspaces, out, recorder)
+
+    def _run_locked(
+        self, plan: _Plan, values: Collection[Any], out: list[Array | None] | None, recorder: Recorder | None
+    ) -> list[Array]:
+        try:
+            return plan.program.run(values, self._workspaces, out, recorder)
+        finally:
+            for variable in self._drop_stale(plan.usage.written):
+                variable.thaws += 1
+
+    def lower(self, key: Key) -> Block:
+        """The graph of a call, to look at."""
+        with self._lock:
+            return reduce_request(
+                self.model.graph, self._request(key), self.environment, {**REGISTRY.ops, **self.ops}
+            ).block
+
+    def run_unfused(self, key: Key, values: Collection[Any], recorder: Recorder) -> list[Array]:
+        """With a step for each node that `lower` gives. The plan is not kept."""
+        with self._lock:
+            return self._run_locked(self._compile(self._request(key), fuses=False), values, None, recorder)
+
+    def start(self) -> None:
+        """Run what the model needs before its first call."""
+        for targets, feeds in self.model.startup:
+            self._compile(PlanRequest(tuple(feeds), (), targets)).program.run(feeds.values(), [], None)
+        self.environment.state.remember()
+
+    def reset(self) -> None:
+        with self._lock:
+            state = self.environment.state
+            self._drop_stale(frozenset(variable for variable in state.variables.values() if variable.has_changed))
+            state.reset()
+
+    def snapshot(self) -> dict[str, Any]:
+        with self._lock:
+            return self.environment.state.snapshot()
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """Before the first call."""
+        self.environment.state.restore(snapshot)
+
+    def cancel(self) -> None:
+        self._canceller.cancel()
+
+    def spec(self, tensor: str) -> TensorSpec:
+        return tensor_spec(self.model.graph, tensor)
+
+    def close(self) -> None:
+        """A call that is running holds on to what it needs, and ends as it would have."""
+        self._open = None
+        self._plans, self._workspaces = {}, []
+
+    def _drop_stale(self, written: "frozenset[Variable]") -> "set[Variable]":
+        """Forget the plans that hold any of these variables as constants, and return those that they held."""
+        thawed: set[Variable] = set()
+        for key, plan in list(self._plans.items()) if written else ():
+            if not written.isdisjoint(plan.usage.frozen):
+                thawed |= written & plan.usage.frozen
+                self._plans.pop(key, None)
+        return thawed
+
+    def _request(self, key: Key) -> PlanRequest:
+        feeds, fetches, signature = key
+        return PlanRequest(feeds, fetches, (), None if signature is None else self.model.signatures[signature])
+
+    def _plan(self, key: Key) -> _Plan:
+        plans = self._plans
+        plan = plans.get(key)
+        if plan is None or plan.registered is not REGISTRY.ops:
+            plan = plans[key] = self._compile(self._request(key))
+            if len(plans) > _MOST_PLANS:
+                del plans[next(iter(plans))]
+        return plan
+
+    def _compile(self, request: PlanRequest, fuses: bool = True) -> _Plan:
+        (model, environment), registered = self._parts(), REGISTRY.ops
+        try:
+            with np.errstate(all="ignore"), BoundedArrays(environment.limits.max_bytes):
+                reduced = reduce_request(model.graph, request, environment, {**registered, **self.ops})
+                return _Plan(
+                    compile_request(reduced, request, environment, self.threads, fuses), reduced.usage, registered
+                )
+        except (MemoryError, RecursionError) as error:
+            raise LimitError(f"the plan needs more memory or nesting than it may have: {error}") from error

@@ -1,0 +1,316 @@
+"""Kernels that write or add values at indices."""
+
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+
+from tailrace._core.kernels.array.copying cimport (
+    CopyKernel,
+    append_dims,
+    check_indices,
+    checked_positions,
+    fill_tensor,
+    read_indices,
+    starts_with,
+    updatable_output,
+)
+from tailrace._core.parts.ragged cimport check_splits
+from tailrace._core.runtime.kernel cimport (
+    DECLINED,
+    DONE,
+    Call,
+    int_at,
+    new_output,
+    normal_axis,
+    read_dims,
+    read_int,
+    require_rank,
+    require_same_dtype,
+    scratch,
+)
+from tailrace._core.runtime.tensor cimport (
+    FLOAT32,
+    INT32,
+    INT64,
+    RESOURCE,
+    STRING,
+    VARIANT,
+    Shape,
+    Tensor,
+    append_dim,
+    checked_product,
+    dims_product,
+    element_count,
+    fail,
+    item_size,
+    same_shape,
+)
+
+cdef enum:
+    ASSIGN, ADD, SUBTRACT, LEAST, GREATEST
+
+ctypedef fused number:
+    float
+    int32_t
+    int64_t
+
+
+cdef inline bint can_combine(int dtype) noexcept nogil:
+    return dtype == FLOAT32 or dtype == INT32 or dtype == INT64
+
+
+cdef void assign_runs(
+    char* target, const int64_t* positions, int64_t count, const char* source, int64_t step, int64_t run
+) noexcept nogil:
+    """Copy `run` bytes to each position that is not negative. The source moves on by `step` bytes for each."""
+    cdef int64_t i
+    for i in range(count):
+        if positions[i] < 0:
+            continue
+        if run == 4:
+            memcpy(target + positions[i] * 4, source + i * step, 4)
+        elif run == 8:
+            memcpy(target + positions[i] * 8, source + i * step, 8)
+        else:
+            memcpy(target + positions[i] * run, source + i * step, run)
+
+
+cdef void combine_typed(
+    number* target, const int64_t* positions, int64_t count, const char* source, int64_t step, int64_t width, int mode
+) noexcept nogil:
+    cdef int64_t i, j
+    cdef number* row
+    cdef number* update
+    for i in range(count):
+        if positions[i] < 0:
+            continue
+        row, update = target + positions[i] * width, <number*>(source + i * step)
+        if mode == ADD:
+            for j in range(width):
+                row[j] += update[j]
+        elif mode == SUBTRACT:
+            for j in range(width):
+                row[j] -= update[j]
+        else:
+            for j in range(width):
+                if update[j] < row[j] if mode == LEAST else update[j] > row[j]:
+                    row[j] = update[j]
+
+
+cdef void combine(
+    Tensor* target, const int64_t* positions, int64_t count, const char* source, int64_t step, int64_t width, int mode
+) noexcept nogil:
+    """As assign_runs, for rows of `width` items, in any mode that suits the dtype."""
+    if mode == ASSIGN:
+        assign_runs(target.data, positions, count, source, step, width * item_size(target.dtype))
+    elif target.dtype == FLOAT32:
+        combine_typed(<float*>target.data, positions, count, source, step, width, mode)
+    elif target.dtype == INT32:
+        combine_typed(<int32_t*>target.data, positions, count, source, step, width, mode)
+    else:
+        combine_typed(<int64_t*>target.data, positions, count, source, step, width, mode)
+
+
+cdef class Scatter(CopyKernel):
+    """Into the first input, or with `into_zeros` into zeros of the shape that the last one holds."""
+
+    cdef int mode
+    cdef bint into_zeros, lenient
+
+    def __init__(self, str mode, bint into_zeros, bint lenient):
+        self.mode = ("update", "add", "sub", "min", "max").index(mode)
+        self.into_zeros, self.lenient = into_zeros, lenient
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* picks = call.inputs[1 - self.into_zeros]
+        cdef const Tensor* updates = call.inputs[2 - self.into_zeros]
+        cdef Shape shape, expected
+        if self.into_zeros:
+            require_rank(call.inputs[2], 1, "the shape")
+            read_dims(call.inputs[2], &shape, "the shape")
+        else:
+            require_same_dtype(call.inputs[0], updates)
+            shape = call.inputs[0].shape
+        if shape.rank == 0 or picks.shape.rank == 0 or updates.shape.rank == 0:
+            fail("the tensor, the indices and the updates must each have at least one axis")
+        if element_count(&shape) == 0 and (picks.size or updates.size):
+            fail("there are updates for an empty tensor")
+        # A vector of indices addresses the first axis.
+        cdef int outer_rank = max(picks.shape.rank - 1, 1)
+        cdef int64_t depth = picks.shape.dims[outer_rank] if picks.shape.rank > 1 else 1
+        cdef int64_t count = dims_product(&picks.shape, 0, outer_rank)
+        cdef const int64_t* positions = checked_positions(call, picks, count, depth, &shape, self.lenient)
+        expected.rank = 0
+        append_dims(&expected, &picks.shape, 0, outer_rank)
+        append_dims(&expected, &shape, <int>depth, shape.rank)
+        if not same_shape(&expected, &updates.shape):
+            fail("the updates' shape must be the indices' first {} axes and the tensor's from {}", outer_rank, depth)
+        if self.mode != ASSIGN and not can_combine(updates.dtype):
+            if updates.dtype == RESOURCE or updates.dtype == VARIANT or (updates.dtype == STRING and self.mode != ADD):
+                fail("this dtype has no arithmetic")
+            return DECLINED
+        if self.into_zeros:
+            new_output(call, 0, updates.dtype, &shape)
+            fill_tensor(call.outputs[0], NULL, self.isa, call.threads)
+        else:
+            updatable_output(call, self.isa)
+        cdef int64_t width = dims_product(&shape, <int>depth, shape.rank)
+        combine(call.outputs[0], positions, count, updates.data, width * item_size(updates.dtype), width, self.mode)
+        return DONE
+
+
+cdef class SparseToDense(CopyKernel):
+    cdef bint ordered
+
+    def __init__(self, bint ordered):
+        self.ordered = ordered
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* picks = call.inputs[0]
+        cdef const Tensor* values = call.inputs[2]
+        cdef Shape shape
+        if picks.shape.rank > 2:
+            fail("the indices must be a scalar, a vector or a matrix")
+        cdef int64_t i, count = picks.shape.dims[0] if picks.shape.rank else 1
+        cdef int64_t depth = picks.shape.dims[1] if picks.shape.rank == 2 else 1
+        require_rank(call.inputs[1], 1, "the shape")
+        read_dims(call.inputs[1], &shape, "the shape")
+        element_count(&shape)
+        if shape.rank != depth:
+            fail("the shape has {} axes, but each index has {}", shape.rank, depth)
+        if values.shape.rank and (values.shape.rank > 1 or values.size != count):
+            fail("the values must be a scalar or a vector of {}", count)
+        require_rank(call.inputs[3], 0, "the default")
+        require_same_dtype(values, call.inputs[3])
+        cdef const int64_t* positions = checked_positions(call, picks, count, depth, &shape, False)
+        for i in range(1, count if self.ordered else 0):
+            if positions[i] <= positions[i - 1]:
+                fail("indices[{}] is repeated or out of order", i)
+        new_output(call, 0, values.dtype, &shape)
+        fill_tensor(call.outputs[0], call.inputs[3].data, self.isa, call.threads)
+        combine(call.outputs[0], positions, count, values.data, values.shape.rank * item_size(values.dtype), 1, ASSIGN)
+        return DONE
+
+
+cdef class OneHot(CopyKernel):
+    cdef int64_t axis
+
+    def __init__(self, int64_t axis):
+        self.axis = axis
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* picks = call.inputs[0]
+        cdef const Tensor* on = call.inputs[2]
+        cdef int64_t i, row = 0, column = 0
+        cdef Shape shape
+        for i in range(1, 4):
+            require_rank(call.inputs[i], 0, "each of depth, on_value and off_value")
+        require_same_dtype(on, call.inputs[3])
+        if self.axis < -1:
+            fail("the axis {} is below -1", self.axis)
+        cdef int axis = normal_axis(self.axis, picks.shape.rank + 1)
+        cdef int64_t depth = read_int(call.inputs[1], "the depth")
+        cdef int64_t inner = dims_product(&picks.shape, axis, picks.shape.rank)
+        cdef const int64_t* indices = read_indices(call, picks)
+        cdef int64_t* positions = <int64_t*>scratch(call, picks.size, sizeof(int64_t))
+        shape.rank = 0
+        append_dims(&shape, &picks.shape, 0, axis)
+        append_dim(&shape, depth)
+        append_dims(&shape, &picks.shape, axis, picks.shape.rank)
+        new_output(call, 0, on.dtype, &shape)
+        fill_tensor(call.outputs[0], call.inputs[3].data, self.isa, call.threads)
+        for i in range(picks.size):
+            positions[i] = (row * depth + indices[i]) * inner + column if 0 <= indices[i] < depth else -1
+            column += 1
+            if column == inner:
+                row, column = row + 1, 0
+        combine(call.outputs[0], positions, picks.size, on.data, 0, 1, ASSIGN)
+        return DONE
+
+
+cdef class DynamicStitch(CopyKernel):
+    """Rows that no index names are zero."""
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef int i, parts = call.input_count // 2
+        cdef Tensor** picks = call.inputs
+        cdef Tensor** data = call.inputs + parts
+        cdef const int64_t** indices = <const int64_t**>scratch(call, parts, sizeof(int64_t*))
+        cdef int64_t j, last = -1
+        cdef Shape shape, other
+        if call.input_count % 2:
+            fail("there must be as many data inputs as indices")
+        for i in range(parts):
+            require_same_dtype(data[0], data[i])
+            if not starts_with(&data[i].shape, &picks[i].shape, picks[i].shape.rank):
+                fail("the shape of data[{}] must start with that of its indices", i)
+            other.rank, other.dims[0] = 1, 0
+            append_dims(&other, &data[i].shape, picks[i].shape.rank, data[i].shape.rank)
+            if i and not same_shape(&shape, &other):
+                fail("the rows of data[{}] differ in shape from those before", i)
+            shape = other
+            indices[i] = read_indices(call, picks[i])
+            for j in range(picks[i].size):
+                last = max(last, indices[i][j])
+        shape.dims[0] = checked_product(last + 1, 1)
+        for i in range(parts):
+            check_indices(indices[i], picks[i].size, shape.dims[0])
+        cdef char* target = new_output(call, 0, data[0].dtype, &shape)
+        cdef int64_t run = dims_product(&shape, 1, shape.rank) * item_size(data[0].dtype)
+        fill_tensor(call.outputs[0], NULL, self.isa, call.threads)
+        for i in range(parts):
+            assign_runs(target, indices[i], picks[i].size, data[i].data, run, run)
+        return DONE
+
+
+cdef class Bincount(CopyKernel):
+    """With `by_row`, each row of a matrix has its own bins. So has each ragged row, if splits come as a first input."""
+
+    cdef bint by_row, binary
+
+    def __init__(self, bint by_row, bint binary):
+        self.by_row, self.binary = by_row, binary
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef bint ragged = call.input_count == 4
+        cdef const Tensor* splits = call.inputs[0]
+        cdef const Tensor* x = call.inputs[ragged]
+        cdef const Tensor* weights = call.inputs[ragged + 2]
+        cdef int64_t i, row, begin, end = 0, whole_one = 1
+        cdef int32_t narrow_one = 1
+        cdef float real_one = 1
+        cdef Shape shape
+        require_rank(call.inputs[ragged + 1], 0, "the size")
+        cdef int64_t size = checked_product(read_int(call.inputs[ragged + 1], "the size"), 1)
+        if ragged:
+            check_splits(splits, x.size, True)
+        if self.by_row and x.shape.rank > 2:
+            fail("the input has rank {}, but may have at most 2", x.shape.rank)
+        if weights.size and not (same_shape(&x.shape, &weights.shape) if self.by_row else x.size == weights.size):
+            fail("the weights must be empty or match the input")
+        cdef const int64_t* values = read_indices(call, x)
+        for i in range(x.size):
+            if values[i] < 0:
+                fail("the input has the negative value {}", values[i])
+        if not can_combine(weights.dtype):
+            return DECLINED
+        shape.rank = 0
+        append_dims(&shape, &x.shape, 0, self.by_row and x.shape.rank == 2)
+        if ragged:
+            append_dim(&shape, splits.size - 1)
+        cdef int64_t rows = dims_product(&shape, 0, shape.rank), columns = x.size // max(rows, 1)
+        append_dim(&shape, size)
+        new_output(call, 0, weights.dtype, &shape)
+        fill_tensor(call.outputs[0], NULL, self.isa, call.threads)
+        cdef int64_t* positions = <int64_t*>scratch(call, x.size, sizeof(int64_t))
+        for row in range(rows if x.size else 0):
+            begin, end = end, int_at(splits, row + 1) if ragged else end + columns
+            for i in range(begin, end):
+                positions[i] = row * size + values[i] if values[i] < size else -1
+        cdef const char* one = <char*>&real_one
+        if weights.dtype != FLOAT32:
+            one = <char*>&narrow_one if weights.dtype == INT32 else <char*>&whole_one
+        if weights.size and not self.binary:
+            combine(call.outputs[0], positions, x.size, weights.data, item_size(weights.dtype), 1, ADD)
+        else:
+            combine(call.outputs[0], positions, x.size, one, 0, 1, ASSIGN if self.binary else ADD)
+        return DONE

@@ -1,0 +1,18 @@
+"""3x3 convolutions with a quarter or four ninths of the multiplications."""
+
+from libc.stdint cimport int64_t
+
+from tailrace._core.kernels.nn.layer cimport Image, Layer
+from tailrace._core.runtime.kernel cimport Call
+
+
+# The side of the tiles that suit a fitted layer of one group, or 0 if the plain way is as fast.
+cdef int winograd_tile(const Layer* layer) noexcept nogil
+# As layer_shape, layer_pack and layer_run, for a layer with a `tile`. `spare` has room for one tap's weights.
+cdef int64_t winograd_shape(Layer* layer, int64_t inputs, int64_t outputs) except -1 nogil
+cdef void winograd_pack(
+    Layer* layer, float* packed, const float* source, const float* scales, float* spare
+) noexcept nogil
+cdef int winograd_run(
+    Call* call, const Layer* layer, int64_t batch, const Image* source, const Image* target, const Image* residual
+) except -1 nogil

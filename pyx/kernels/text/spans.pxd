@@ -1,0 +1,71 @@
+"""What string kernels share."""
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+from tailrace._core.runtime.tensor cimport STRING, Span, Tensor, fail
+
+cdef enum:
+    DECIMAL_BYTES = 20  # the most that an int64 takes
+
+
+cdef inline const Span* strings_of(const Tensor* tensor) except NULL nogil:
+    if tensor.dtype != STRING:
+        fail("an input that must hold strings has another dtype")
+    return <Span*>tensor.data
+
+
+cdef inline Span scalar_string(const Tensor* tensor) noexcept nogil:
+    return (<Span*>tensor.data)[0]
+
+
+cdef inline int require_scalar_string(const Tensor* tensor) except -1 nogil:
+    return 0 if tensor.dtype == STRING and tensor.shape.rank == 0 else fail("the separator must be a string scalar")
+
+
+cdef inline int64_t total_length(const Span* strings, int64_t count) noexcept nogil:
+    cdef int64_t i, total = 0
+    for i in range(count):
+        total += strings[i].length
+    return total
+
+
+cdef inline char* append(char* cursor, Span text) noexcept nogil:
+    if text.length:
+        memcpy(cursor, text.data, text.length)
+    return cursor + text.length
+
+
+cdef inline bint is_space(char character) noexcept nogil:
+    return character == 32 or 9 <= character <= 13
+
+
+cdef inline bint is_ascii(const Span* strings, int64_t count) noexcept nogil:
+    """Without zero bytes, too."""
+    cdef int64_t i, j
+    cdef char bits = 0
+    for i in range(count):
+        for j in range(strings[i].length):
+            bits |= strings[i].data[j] | (strings[i].data[j] - 1)
+    return not bits & 0x80
+
+
+cdef inline Span decimal(int64_t value, char* space) noexcept nogil:
+    """Written at the end of DECIMAL_BYTES of `space`."""
+    cdef uint64_t rest = -<uint64_t>value if value < 0 else <uint64_t>value
+    cdef char* start = space + DECIMAL_BYTES
+    while True:
+        start -= 1
+        start[0] = <char>(48 + rest % 10)
+        rest //= 10
+        if rest == 0:
+            break
+    if value < 0:
+        start -= 1
+        start[0] = 45
+    return Span(start, space + DECIMAL_BYTES - start)
+
+
+cdef inline Span span_of(bytes text) except *:
+    """The caller keeps `text` alive."""
+    return Span(text, len(text))
