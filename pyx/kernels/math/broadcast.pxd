@@ -1,4 +1,9 @@
-"""Runs a loop over contiguous elements across operands that broadcast against each other."""
+"""Runs a loop over contiguous elements across operands that broadcast against each other.
+
+The result's axes are first merged into as few as possible, so that a row, the innermost axis, is long. Along a row an
+operand is either contiguous or one repeated element, and the loop has a form for each. Threads take ranges of the flat
+result, which may start and end inside a row.
+"""
 
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
@@ -85,16 +90,17 @@ cdef inline void spread_column(
     cdef int32_t* words = <int32_t*>tile
     cdef int32_t four[4]
     cdef int64_t row, i
-    if item != 4:
-        for row in range(rows if item == 1 else 0):
+    if item == 1:
+        for row in range(rows):
             memset(tile + row * width, column[row], width)
-        for row in range(rows if item > 1 else 0):
+    elif item == 4:
+        for row in range(rows):
+            four[0] = four[1] = four[2] = four[3] = (<const int32_t*>column)[row]
+            for i in range(0, width, 4):
+                memcpy(words + row * width + i, four, 16)
+    else:
+        for row in range(rows):
             repeat_bytes(tile + row * width * item, column + row * item, item, width)
-        return
-    for row in range(rows):
-        four[0] = four[1] = four[2] = four[3] = (<const int32_t*>column)[row]
-        for i in range(0, width, 4):
-            memcpy(words + row * width + i, four, 16)
 
 
 cdef struct Tile:
@@ -104,6 +110,7 @@ cdef struct Tile:
 
 
 cdef inline void run_tiled(const Broadcast* job, Tile* tiles, const char** at, int64_t rows, char* out) noexcept nogil:
+    """Run several short rows as one long one. A repeated row or column is written out in a tile for that."""
     cdef int64_t width = job.dims[0]
     cdef int k, scalars = 0
     for k in range(job.count):
@@ -136,13 +143,15 @@ cdef inline void broadcast_task(void* opaque, int64_t begin, int64_t end, int wo
     for k in range(job.count):
         tiles[k].source = NULL
         widest = max(widest, job.operands[k].item)
-        scalars |= (job.strides[k][0] == 0) << k
+        if job.strides[k][0] == 0:
+            scalars |= 1 << k
     while position < stop:
         for k in range(job.count):
             at[k] = job.operands[k].data
             for axis in range(job.rank):
                 at[k] += index[axis] * job.strides[k][axis]
         out = job.out + position * job.out_item
+        # Take the rest of a row that is cut by the range, or else all whole rows up to the end of the second axis.
         n = min(width - index[0], stop - position)
         rows = min(job.dims[1] - index[1], (stop - position) // width) if n == width else 1
         if width < SHORT_ROW and rows >= 8:
@@ -156,7 +165,7 @@ cdef inline void broadcast_task(void* opaque, int64_t begin, int64_t end, int wo
         position += rows * n
         index[0] += n
         index[1] += rows - 1
-        for axis in range(job.rank - 1):
+        for axis in range(job.rank - 1):  # carry, as an odometer does
             if index[axis] < job.dims[axis]:
                 break
             index[axis] = 0
