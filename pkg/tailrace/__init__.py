@@ -8,6 +8,7 @@ from tailrace import _moved as _moved
 from tailrace._core.parts.containers import TensorArray, TensorList
 from tailrace._core.parts.context import ExecutionContext
 from tailrace._core.parts.resources import ResourceManager
+from tailrace._core.runtime.watch import Cancellation
 from tailrace.dtypes import TensorSpec
 from tailrace.errors import (
     CancelledError,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cancellation",
     "CancelledError",
     "Checkpoint",
     "ExecutionContext",

@@ -28,7 +28,7 @@ class LimitError(TailraceError):
 
 
 class CancelledError(TailraceError):
-    """`Model.cancel` stopped the call."""
+    """`Model.cancel` or a `Cancellation` stopped the call."""
 
 
 def at_node(error: Exception, name: str, op: str, detail: str = "") -> TailraceError:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from tailrace._core.parts.resources import ResourceManager
+from tailrace._core.runtime.watch import Cancellation
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import InvalidArgumentError, LimitError, printable, unknown_name
 from tailrace.formats import read_model
@@ -105,19 +106,52 @@ class Model:
     def closed(self) -> bool:
         return self._runner.closed
 
-    def predict(self, x: Any = None, out: Mapping[str, Array] | None = None) -> dict[str, Array]:
-        """Call the signature with one array, or with a dict of them. `out` holds arrays to write results into."""
-        return self._signature()(x, out)
+    def predict(
+        self,
+        x: Any = None,
+        out: Mapping[str, Array] | None = None,
+        *,
+        timeout: float | None = None,
+        cancel: Cancellation | None = None,
+    ) -> dict[str, Array]:
+        """Call the signature with one array, or with a dict of them. `out` holds arrays to write results into.
+
+        After `timeout` seconds, waiting and planning included, the call raises a LimitError.
+        """
+        return self._signature()._call(x, out, timeout, cancel)
 
     __call__ = predict
 
     @overload
-    def execute(self, feeds: Mapping[str, Any], outputs: str) -> Array: ...
+    def execute(
+        self,
+        feeds: Mapping[str, Any],
+        outputs: str,
+        *,
+        timeout: float | None = None,
+        cancel: Cancellation | None = None,
+    ) -> Array: ...
     @overload
-    def execute(self, feeds: Mapping[str, Any], outputs: list[str] | tuple[str, ...]) -> list[Array]: ...
-    def execute(self, feeds: Mapping[str, Any], outputs: str | Sequence[str]) -> Array | list[Array]:
+    def execute(
+        self,
+        feeds: Mapping[str, Any],
+        outputs: list[str] | tuple[str, ...],
+        *,
+        timeout: float | None = None,
+        cancel: Cancellation | None = None,
+    ) -> list[Array]: ...
+    def execute(
+        self,
+        feeds: Mapping[str, Any],
+        outputs: str | Sequence[str],
+        *,
+        timeout: float | None = None,
+        cancel: Cancellation | None = None,
+    ) -> Array | list[Array]:
         """Feed and fetch any tensors, named "node" or "node:1". One name gives one array, a list a list."""
-        results = self._runner.run(*_request(feeds, outputs))
+        deadline = self._runner.start_call(timeout, cancel)
+        key, values = _request(feeds, outputs)
+        results = self._runner.run(key, values, None, None, deadline)
         return results[0] if isinstance(outputs, str) else results
 
     def profile(self, feeds: Any = None, outputs: str | Sequence[str] | None = None, *, runs: int = 5) -> "Profile":
@@ -132,7 +166,7 @@ class Model:
         self._runner.reset()
 
     def cancel(self) -> None:
-        """Make the calls that are running raise a CancelledError. Later ones are not affected."""
+        """Make the calls that are running or waiting raise a CancelledError. Later ones are not affected."""
         self._runner.cancel()
 
     def close(self) -> None:

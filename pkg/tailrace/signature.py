@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._core.runtime.watch import Cancellation
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import InvalidArgumentError, unknown_name
 from tailrace.feeds.columns import column_names, feeds_of
@@ -33,9 +34,25 @@ class Signature:
     def _specs(self, ports: Mapping[str, Port]) -> dict[str, TensorSpec]:
         return {key: port.spec or self._runner.spec(port.tensor) for key, port in ports.items()}
 
-    def __call__(self, x: Any = None, out: Mapping[str, Array] | None = None) -> dict[str, Array]:
+    def __call__(
+        self,
+        x: Any = None,
+        out: Mapping[str, Array] | None = None,
+        *,
+        timeout: float | None = None,
+        cancel: Cancellation | None = None,
+    ) -> dict[str, Array]:
+        return self._call(x, out, timeout, cancel)
+
+    def _call(
+        self, x: Any, out: Mapping[str, Array] | None, timeout: float | None, cancel: Cancellation | None
+    ) -> dict[str, Array]:
+        """Without keywords, which would cost a small call a tenth of its time."""
+        runner = self._runner
+        deadline = runner.start_call(timeout, cancel)
         key, values = self.request(x)
-        return dict(zip(self._output_keys, self._runner.run(key, values, None if out is None else self._targets(out))))
+        targets = None if out is None else self._targets(out)
+        return dict(zip(self._output_keys, runner.run(key, values, targets, None, deadline)))
 
     def request(self, x: Any) -> tuple[Key, list[Any]]:
         """What the runner is asked for, and the values that it is given."""

@@ -23,7 +23,7 @@ from tailrace._core.runtime.tensor cimport (
     tensor_seal,
     tensor_share,
 )
-from tailrace._core.runtime.watch cimport Canceller, Watch, watch_poll, watch_start
+from tailrace._core.runtime.watch cimport Deadline, Watch, current_deadline, set_kernel_watch, watch_check, watch_poll
 
 from tailrace.errors import InvalidArgumentError
 
@@ -108,7 +108,7 @@ cdef class Frame:
     cdef list keeper  # the arrays that slots borrow
     cdef ExecutionContext context
     cdef bint context_shown  # to a registered op
-    cdef Watch watch
+    cdef Deadline deadline
     cdef Recorder recorder  # or None
 
     def __cinit__(self, Program program):
@@ -184,8 +184,6 @@ cdef class Program:
     cdef int slot_count
     cdef int threads
     cdef int64_t max_bytes
-    cdef int64_t max_nanoseconds
-    cdef Canceller canceller
     cdef object weights, functions
     cdef Tensors constants  # which all frames borrow
     cdef list definitions
@@ -199,9 +197,7 @@ cdef class Program:
     ):
         cdef Step* step
         self.threads, self.max_bytes = threads, min(limits.max_bytes, 1 << 62)
-        if limits.max_seconds is not None:
-            self.max_nanoseconds = max(int(min(limits.max_seconds, 1e9) * 1e9), 1)
-        self.canceller, self.weights, self.functions = environment.canceller, environment.weights, environment.functions
+        self.weights, self.functions = environment.weights, environment.functions
         self.definitions, self.step_count, self.slot_count = steps, len(steps), slot_count
         self.feeds, self.fetches = feeds, fetches
         self.constants = Tensors(constants)
@@ -243,7 +239,8 @@ cdef class Program:
             else view_as_array(call.inputs[i], frame.keeper)
             for i in range(call.input_count)
         ]
-        outputs = call_registered(frame, function, inputs) if foreign else function(inputs)
+        with frame.deadline:
+            outputs = call_registered(frame, function, inputs) if foreign else function(inputs)
         for i in range(call.output_count):
             if call.outputs[i].dtype == DEAD:
                 import_tensor(call.outputs[i], outputs[i], call.arena, COPY if foreign else ADOPT)
@@ -255,6 +252,8 @@ cdef class Program:
         cdef Tensor** releases
         cdef int i, status, position = 0
         cdef int64_t work = 0
+        cdef Watch* watch = &frame.deadline.watch
+        set_kernel_watch(watch)
         while position < self.step_count:
             step = &self.steps[position]
             frame.position = position
@@ -267,8 +266,12 @@ cdef class Program:
                 position = step.if_dead
             else:
                 status = (<Kernel>step.kernel).run(call) if step.kernel != NULL else DECLINED
+                if watch.cut_short:
+                    watch_check(watch)
                 if status == DECLINED:
+                    set_kernel_watch(NULL)
                     self.run_function(frame)
+                    set_kernel_watch(watch)
                     work = POLLED_WORK
                 if call.unsealed:
                     for i in range(step.output_count):
@@ -281,7 +284,7 @@ cdef class Program:
                 work += STEP_WORK + (call.inputs[0].size if step.input_count else 0)
                 work += call.outputs[0].size if step.output_count else 0
                 if work >= POLLED_WORK:
-                    work = watch_poll(&frame.watch)
+                    work = watch_poll(watch)
                 position = step.targets[status - JUMP] if status >= JUMP else position + 1
             for i in range(step.release_count):
                 tensor_release(releases[i])
@@ -293,7 +296,7 @@ cdef class Program:
         context_reset(frame.call.context)
         if frame.recorder is not None:
             frame.call.flops = frame.recorder.start(self.definitions)
-        watch_start(&frame.watch, self.canceller, self.max_nanoseconds)
+        watch_check(&frame.deadline.watch)
         try:
             with nogil:
                 tr_set_fpu_mode(frame.host_fpu_mode | TR_FLUSH_DENORMALS)
@@ -307,6 +310,7 @@ cdef class Program:
             self.definitions[frame.position].explain(error, inputs, frame.context.current_context_id)
             raise
         finally:
+            set_kernel_watch(NULL)
             tr_set_fpu_mode(frame.host_fpu_mode)
         return 0
 
@@ -349,10 +353,11 @@ cdef class Program:
                 results[i] = out[i]
         return results
 
-    def run(self, values, list workspaces not None, list out, Recorder recorder=None):
+    def run(self, values, list workspaces not None, list out, Recorder recorder=None, Deadline deadline=None):
         """One array for each fetch, given one value for each feed.
 
         The call borrows one of the idle `workspaces`, or adds one. `out` may hold an array to fill for each fetch.
+        The deadline is by default that of the `with` around it.
         """
         cdef int i
         if len(values) != len(self.feeds):
@@ -362,6 +367,7 @@ cdef class Program:
         workspace.arena.limit = self.max_bytes
         frame.call.arena, frame.call.threads = &workspace.arena, self.threads
         frame.keeper, frame.recorder = [self.constants], recorder
+        frame.deadline = deadline or current_deadline() or Deadline()
         try:
             self.load_feeds(frame, values)
             self.execute(frame)
@@ -372,7 +378,7 @@ cdef class Program:
             for i in range(self.slot_count):
                 tensor_release(frame.slots + i)
             arena_trim(&workspace.arena)
-            frame.keeper = frame.recorder = None
+            frame.keeper = frame.recorder = frame.deadline = None
             workspaces.append(workspace)
             if frame.context_shown:
                 frame.context.dispose()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from tailrace._core.kernels.control import flow as control
 from tailrace._core.runtime.executor import Feed, Program
 from tailrace._core.runtime.kernel import Kernel
+from tailrace._core.runtime.watch import poll_call
 from tailrace.dtypes import Array
 from tailrace.errors import ModelFormatError
 from tailrace.feeds.conversion import Converter
@@ -104,6 +105,7 @@ class _Layout:
     def add_nodes(self, nodes: Sequence[Node], last: dict[Node, list[Value]], recycled: set[Value]) -> None:
         """Only the slots of `recycled` may serve other values once they are released."""
         for node in nodes:
+            poll_call()
             self.allocate(node.outputs)
             first = len(self.steps)
             if node.op == LOOP:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class Environment:
     def __init__(self, model: ModelDef, limits: Limits, seed: int | None) -> None:
-        self.limits, self.canceller, self.state = limits, Canceller(), State(limits, seed)
+        self.limits, self.canceller, self.state = limits, Canceller(limits.max_seconds), State(limits, seed)
         self.weights, self.functions = Weights(model.weights, self.state), model.graph.functions
         self.files, self._checkpoint = model.request.files if model.request else MemoryFiles({}), model.checkpoint
         self.packed_weights: WeakValueDictionary[Any, Any] = WeakValueDictionary()

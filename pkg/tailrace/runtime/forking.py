@@ -5,11 +5,17 @@ from collections.abc import Callable
 from threading import RLock
 from weakref import WeakMethod, WeakSet
 
+from tailrace._core.runtime.watch import poll_call
+
+_POLL_INTERVAL = 0.01  # seconds between the looks that a waiting call takes at its deadline
 _PATIENCE = 1.0  # seconds that a fork waits for each lock
 
 
 class ForkSafeLock:
-    """Reentrant. If a fork stops waiting for it, the child gets a free one, and `repair` is called there."""
+    """Reentrant. A call that waits for it raises once it is cancelled or out of time.
+
+    If a fork stops waiting for it, the child gets a free one, and `repair` is called there.
+    """
 
     def __init__(self, repair: Callable[[], None] | None = None) -> None:
         self._lock, self._is_known = RLock(), False
@@ -19,7 +25,8 @@ class ForkSafeLock:
         if not self._is_known:
             _FORKS.add(self)
             self._is_known = True
-        self._lock.acquire()
+        while not self._lock.acquire(True, _POLL_INTERVAL):
+            poll_call()
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()

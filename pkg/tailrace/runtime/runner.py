@@ -8,6 +8,7 @@ import numpy as np
 from tailrace._core.runtime.allocation import BoundedArrays
 from tailrace._core.runtime.executor import Program, Workspace
 from tailrace._core.runtime.recorder import Recorder
+from tailrace._core.runtime.watch import Deadline, poll_call
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import InvalidArgumentError, LimitError, TailraceError
 from tailrace.formats.definitions import ModelDef
@@ -41,6 +42,7 @@ class Runner:
 
     def __init__(self, model: ModelDef, environment: Environment, threads: int, ops: Mapping[str, OpFunction]) -> None:
         self.threads, self.ops, self._canceller = threads, ops, environment.canceller
+        self.start_call = environment.canceller.start_call
         self._open: tuple[ModelDef, Environment] | None = (model, environment)
         self._plans: dict[Key, _Plan] = {}
         self._workspaces: list[Workspace] = []
@@ -65,18 +67,26 @@ class Runner:
         return self._parts()[1]
 
     def run(
-        self, key: Key, values: Collection[Any], out: list[Array | None] | None = None, recorder: Recorder | None = None
+        self,
+        key: Key,
+        values: Collection[Any],
+        out: list[Array | None] | None = None,
+        recorder: Recorder | None = None,
+        deadline: Deadline | None = None,
     ) -> list[Array]:
+        """Inside `with deadline`, waiting for a lock, planning and running all end when the call must."""
+        if deadline is None:
+            deadline = self.start_call()
         try:
             plan = self._plans.get(key)
         except TypeError:
             raise InvalidArgumentError("the name of a tensor must be a string") from None
         if plan is None or plan.registered is not REGISTRY.ops or plan.usage.is_live:
-            with self._lock:
+            with deadline, self._lock:
                 plan = self._plan(key)
                 if plan.usage.is_live:
                     return self._run_locked(plan, values, out, recorder)
-        return plan.program.run(values, self._workspaces, out, recorder)
+        return plan.program.run(values, self._workspaces, out, recorder, deadline)
 
     def _run_locked(
         self, plan: _Plan, values: Collection[Any], out: list[Array | None] | None, recorder: Recorder | None
@@ -89,20 +99,21 @@ class Runner:
 
     def lower(self, key: Key) -> Block:
         """The graph of a call, to look at."""
-        with self._lock:
+        with self.start_call(), self._lock:
             return reduce_request(
                 self.model.graph, self._request(key), self.environment, {**REGISTRY.ops, **self.ops}
             ).block
 
     def run_unfused(self, key: Key, values: Collection[Any], recorder: Recorder) -> list[Array]:
         """With a step for each node that `lower` gives. The plan is not kept."""
-        with self._lock:
+        with self.start_call(), self._lock:
             return self._run_locked(self._compile(self._request(key), fuses=False), values, None, recorder)
 
     def start(self) -> None:
         """Run what the model needs before its first call."""
         for targets, feeds in self.model.startup:
-            self._compile(PlanRequest(tuple(feeds), (), targets)).program.run(feeds.values(), [], None)
+            with self.start_call():
+                self._compile(PlanRequest(tuple(feeds), (), targets)).program.run(feeds.values(), [], None)
         self.environment.state.remember()
 
     def reset(self) -> None:
@@ -157,8 +168,8 @@ class Runner:
         try:
             with np.errstate(all="ignore"), BoundedArrays(environment.limits.max_bytes):
                 reduced = reduce_request(model.graph, request, environment, {**registered, **self.ops})
-                return _Plan(
-                    compile_request(reduced, request, environment, self.threads, fuses), reduced.usage, registered
-                )
+                program = compile_request(reduced, request, environment, self.threads, fuses)
         except (MemoryError, RecursionError) as error:
             raise LimitError(f"the plan needs more memory or nesting than it may have: {error}") from error
+        poll_call()  # folding gives up when the call is stopped, and such a plan must not be kept
+        return _Plan(program, reduced.usage, registered)

@@ -29,12 +29,12 @@ def _define_table(*names: str, static: bool = False, inputs: int = 0) -> None:
     ) -> Value:
         state, name = environment.state, shared_name or node_name
         key = (container, name, bool(shared_name or use_node_name_sharing))
-        if key not in state.tables:
+        if key not in state.tables.named:
             made = kernels.GraphTable(
                 key_dtype, value_dtype, value_shape or (), static=static, reserved=_keys(reserved)
             )
-            state.add_table(key, name, made)
-        found = state.tables[key]
+            state.tables.add(key, name, made)
+        found = state.tables.named[key]
         if (found.key_dtype, found.value_dtype, found.static) != (as_dtype(key_dtype), as_dtype(value_dtype), static):
             raise InvalidArgumentError(f"another node has made the table {name!r} of another kind, or other dtypes")
         return build.constant(handle_tensor(found))
