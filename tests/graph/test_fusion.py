@@ -9,6 +9,7 @@ import pytest
 from graphs import Graph, run_op
 from tailrace import InvalidArgumentError
 from tailrace.graph import compiler
+from unrewritten import node_by_node
 
 CHANNELS = 19
 SHAPE = (2, 6, 7, CHANNELS)
@@ -84,17 +85,6 @@ def start():
     g = Graph()
     g.placeholder("x")
     return g
-
-
-def node_by_node(g, feeds):
-    """Every node's value. Each runs alone with all its inputs fed, which leaves nothing to pack or fuse."""
-    values = dict(feeds)
-    for name, node in g.nodes.items():
-        if node.op == "Const":
-            values.setdefault(name, node.attrs["value"])
-        elif name not in values:
-            values[name] = run_op(node.op, *(values[ref.node] for ref in node.inputs), **node.attrs)
-    return values
 
 
 def assert_close(result, expected, case=""):

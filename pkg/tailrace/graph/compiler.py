@@ -9,11 +9,12 @@ from tailrace.errors import InvalidArgumentError, ModelFormatError, at_node, unk
 from tailrace.feeds.conversion import Converter
 from tailrace.formats.definitions import GraphDef, Port, Ref, SignatureDef
 from tailrace.graph.control_flow import HANDLERS, lower_frame
+from tailrace.graph.facts import feed_facts
 from tailrace.graph.ir import Block, Value
 from tailrace.graph.lowering import Edge, Lowering, Scope
 from tailrace.graph.missing import refuse_missing, skip_missing
 from tailrace.graph.order import PLACEHOLDERS, schedule
-from tailrace.graph.passes import fuse_nodes, reduce
+from tailrace.graph.passes import fuse_nodes, reduce, suit_kernels
 from tailrace.graph.passes.prune import prune
 from tailrace.graph.passes.simplify.freeze import Usage
 from tailrace.graph.plan import plan
@@ -40,10 +41,10 @@ class Reduced(NamedTuple):
 def reduce_request(
     graph: GraphDef, request: PlanRequest, environment: Environment, registered: Mapping[str, OpFunction]
 ) -> Reduced:
-    converters = [
-        _converter(graph, name, request.signature.inputs if request.signature else {}) for name in request.feeds
-    ]
-    block = Block([Value(converter.spec and dtype_name(converter.spec.dtype)) for converter in converters])
+    inputs = request.signature.inputs if request.signature else {}
+    ports = {port.tensor: (key, port) for key, port in reversed(list(inputs.items()))}
+    converters = [_converter(graph, name, *ports.get(name, (name, Port(name)))) for name in request.feeds]
+    block = Block([_parameter(converter.spec) for converter in converters])
     _lower(block, Lowering(graph, environment, registered, HANDLERS, lower_frame), request)
     usage = reduce(block, environment)
     if request.targets:
@@ -58,6 +59,7 @@ def compile_request(
     (inputs, outputs), block = request.signature or ({}, {}), reduced.block
     refuse_missing(block, environment.state.unready)
     _refuse_unfed(block, inputs)
+    suit_kernels(block, environment)
     if fuses:
         fuse_nodes(block, environment)
     return plan(block, reduced.converters, list(outputs) or request.fetches, environment, threads, environment.limits)
@@ -111,8 +113,15 @@ def tensor_spec(graph: GraphDef, name: str) -> TensorSpec:
     return _declared_spec(graph, name) or TensorSpec(numpy_dtype("float32"), None)
 
 
-def _converter(graph: GraphDef, name: str, inputs: Mapping[str, Port]) -> Converter:
-    key, port = next(((key, port) for key, port in inputs.items() if port.tensor == name), (name, Port(name)))
+def _parameter(spec: TensorSpec | None) -> Value:
+    if spec is None:
+        return Value(None)
+    value = Value(dtype_name(spec.dtype))
+    value.facts = feed_facts(spec.shape)
+    return value
+
+
+def _converter(graph: GraphDef, name: str, key: str, port: Port) -> Converter:
     return Converter(f"the input {key!r}", _declared_spec(graph, name) or port.spec)
 
 

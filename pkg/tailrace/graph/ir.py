@@ -8,15 +8,20 @@ A nested block uses the values of the blocks around it directly. These nodes hol
 
 A node runs only if none of its `guards` is dead, and otherwise its outputs are dead. A node has all the guards of its
 inputs, so only a Merge and the results of a block ever meet a dead value.
+
+A block owns its nodes, and a node its outputs. The ways back are weak, so that a graph and its weights are freed as
+soon as they are dropped.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 from typing import Any
+from weakref import ref
 
 from tailrace.dtypes import Array, dtype_name
 from tailrace.formats.definitions import StoredTensor, read_tensor
 from tailrace.ops.definition import OpDef
+from tailrace.ops.facts import Facts
 
 LOOP, IF, CASE = "_Loop", "_If", "_Case"
 REGISTERED, MISSING = "_Registered", "_Missing"  # no pass knows these ops, so none can swallow them
@@ -25,12 +30,19 @@ REGISTERED, MISSING = "_Registered", "_Missing"  # no pass knows these ops, so n
 class Value:
     """A node's output, a block's parameter, or a constant."""
 
-    __slots__ = ("dtype", "node", "replacement", "tensor", "uses")
+    __slots__ = ("_node", "dtype", "facts", "replacement", "tensor", "uses")
 
     def __init__(self, dtype: str | None, node: "Node | None" = None) -> None:
-        self.dtype, self.node, self.uses = dtype, node, 0
+        self.dtype = dtype
+        self.uses = 0
+        self.facts: Facts | None = None  # see facts.py, which works them out when they are first asked for
+        self._node = None if node is None else ref(node)
         self.tensor: Array | StoredTensor | None = None
         self.replacement: Value | None = None
+
+    @property
+    def node(self) -> "Node | None":
+        return None if self._node is None else self._node()
 
     @property
     def is_constant(self) -> bool:
@@ -57,6 +69,13 @@ class Value:
 DEAD = Value(None)  # the output of a branch that is known not to be taken
 
 
+def current(value: Value) -> Value:
+    """What has taken the value's place."""
+    while value.replacement is not None:
+        value = value.replacement
+    return value
+
+
 def constant(tensor: Array | StoredTensor) -> Value:
     value = Value(dtype_name(tensor.spec.dtype if isinstance(tensor, StoredTensor) else tensor.dtype))
     value.tensor = tensor
@@ -65,7 +84,8 @@ def constant(tensor: Array | StoredTensor) -> Value:
 
 class Node:
     __slots__ = (
-        "attrs", "block", "blocks", "definition", "guards", "inputs", "label", "name", "op", "outputs", "pinned"
+        "__weakref__", "attrs", "block", "blocks", "definition", "guards", "inputs", "label", "name", "op", "outputs",
+        "pinned",
     )  # fmt: skip
 
     def __init__(
@@ -84,11 +104,11 @@ class Node:
         self.outputs = [Value(dtype, self) for dtype in dtypes]
         self.pinned = definition is not None and definition.state == "writes"  # runs even if nothing uses its outputs
         self.blocks: Sequence[Block] = ()
-        self.block: Block | None = None  # the one that it is in
+        self.block: ref[Block] | None = None  # the one that it is in
 
 
 class Block:
-    __slots__ = ("nodes", "parameters", "results")
+    __slots__ = ("__weakref__", "nodes", "parameters", "results")
 
     def __init__(self, parameters: Sequence[Value] = ()) -> None:
         self.parameters = list(parameters)
@@ -96,7 +116,7 @@ class Block:
         self.results: list[Value] = []
 
     def append(self, node: Node) -> Node:
-        node.block = self
+        node.block = ref(self)
         self.nodes.append(node)
         return node
 

@@ -5,18 +5,21 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tailrace._core.kernels.control.flow import Identity
+from tailrace._core.runtime.watch import poll_call
 from tailrace.dtypes import REFERENCES, Array
 from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError, at_node
 from tailrace.formats.definitions import FunctionDef, GraphDef, NodeDef, Ref, StoredTensor
 from tailrace.graph.ir import MISSING, REGISTERED, Block, Node, Value, constant
 from tailrace.graph.order import Item, LoopFrame, callees, schedule
 from tailrace.ops.definition import OpDef, Output, find_op, list_outputs
+from tailrace.ops.facts import like_first
 from tailrace.runtime.environment import Environment
 from tailrace.runtime.registry import OpFunction
 
 Guards = frozenset[Value]
 UNGUARDED: Guards = frozenset()
-GUARDED = OpDef("_Guarded", kernel=Identity, inputs=1)  # a value that is dead when one of the node's guards is
+# A value that is dead when one of the node's guards is.
+GUARDED = OpDef("_Guarded", kernel=Identity, inputs=1, facts=like_first)
 _MOST_UNDECLARED_OUTPUTS = 1 << 16
 
 
@@ -75,7 +78,9 @@ class Lowering:
         limits, functions, count = self.environment.limits, self.graph.functions, 0
         for node in (node for item in items for node in (item.nodes() if isinstance(item, LoopFrame) else (item,))):
             count += 1
-            for name in callees(node, functions) if functions and node.op not in self.registered else ():
+            if not functions or node.op in self.registered:
+                continue
+            for name in callees(node, functions):
                 if name not in self._sizes:
                     if len(self.callers) == limits.max_depth:
                         raise LimitError(f"calls are nested more than {limits.max_depth} deep")
@@ -101,6 +106,7 @@ class Scope:
 
     def lower(self, items: Iterable[Item]) -> None:
         for item in items:
+            poll_call()
             try:
                 if isinstance(item, LoopFrame):
                     self.lowering.lower_frame(self, item)

@@ -51,9 +51,10 @@ def refuse_missing(block: Block, unready: Unready) -> None:
     for node in block.walk():
         if node.op == MISSING:
             missing.setdefault(node.label, node.name)
-        for resource in _resources(node) if unready else ():
-            at_load |= unready.get(resource, {})
+        if unready:
+            for resource in _resources(node):
+                at_load |= unready.get(resource, {})
     if missing or at_load:
         listed = ", ".join(f"{op!r} (node {name!r}{origin(op)})" for op, name in sorted((at_load | missing).items()))
-        when = " before loading the model" * bool(at_load)
+        when = " before loading the model" if at_load else ""
         raise UnsupportedOpError(f"these ops are not built in: {listed}. Define them with tailrace.register_op{when}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Mapping
 from typing import TypeAlias, TypeVar
 
+from tailrace._core.runtime.watch import poll_call
 from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError
 from tailrace.formats.definitions import NodeDef, Ref
 
@@ -69,6 +70,7 @@ def schedule(nodes: Mapping[str, NodeDef], roots: Iterable[str], given: Collecti
     given_nodes = {ref.node for ref in given}
 
     def find_needs(name: str) -> list[str]:
+        poll_call()
         node = nodes[name]
         needed = [ref.node for ref in node.inputs if ref not in given]
         for control in node.controls:
@@ -132,4 +134,5 @@ def _group_frames(order: list[NodeDef], needs: Mapping[str, list[str]], asked: l
     for frame, keys in members.items():
         ordered = _sort(keys, lambda key: member_needs.get(key, ()))
         frame.items = [key if isinstance(key, LoopFrame) else by_name[key] for key in ordered]
+        frame.parent = None  # or the frames would be a cycle, which holds on to their weights
     return root.items

@@ -15,6 +15,8 @@ kernel declines. A factory's parameters are attrs too, and it may return None to
 A function gets read-only arrays and returns an array, or a tuple or list of them for any other number of outputs
 than one. It raises InvalidArgumentError for what TensorFlow refuses; the executor adds the node's name.
 
+With `facts=rule`, passes learn the shapes of an op's outputs; facts.py describes a rule.
+
 After adding an op, run `make generate`, which lists it in index.py and in the manual.
 
 Two parameter names are not attrs: `node_name`, and `environment`, the model's Environment.
@@ -37,6 +39,7 @@ _REQUIRED = object()
 _definitions: dict[str, "OpDef"] = {}
 
 State = Literal["reads", "writes"] | None
+Rule = Callable[..., Any] | None  # see facts.py
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -88,7 +91,9 @@ class OpDef:
         outputs: str = "T",
         state: State = None,
         references: int = 0,
+        facts: Rule = None,
     ) -> None:
+        self.facts = facts
         self.name, self.function, self.kernel, self.expand = name, function, kernel, expand
         self.module = ""  # that defines it, such as "math.matmul"
         self.outputs, self.state, self.references, self._inputs = outputs, state, references, inputs
@@ -112,12 +117,19 @@ class OpDef:
         return _parameters(self.kernel, keyword_only=False)
 
     @cached_property
+    def _facts_attrs(self) -> dict[str, Any]:
+        return _parameters(self.facts, keyword_only=True)
+
+    @cached_property
     def defaults(self) -> dict[str, Any]:
         both = (*self._kernel_attrs.items(), *self._function_attrs.items())
         return {name: value for name, value in both if value is not _REQUIRED}
 
     def function_arguments(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         return _pick(self._function_attrs, attrs)
+
+    def facts_arguments(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
+        return _pick(self._facts_attrs, attrs)
 
     def kernel_arguments(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         return _pick(self._kernel_attrs, attrs)
@@ -150,7 +162,7 @@ def _define(definition: OpDef) -> None:
 
 
 def op(
-    *names: str, outputs: str = "T", state: State = None, kernel: Callable[..., Any] | None = None
+    *names: str, outputs: str = "T", state: State = None, kernel: Callable[..., Any] | None = None, facts: Rule = None
 ) -> Callable[[Function], Function]:
     """Define ops by a NumPy function.
 
@@ -162,14 +174,19 @@ def op(
 
     def define(function: Function) -> Function:
         for name in names:
-            _define(OpDef(name, function=function, kernel=kernel, outputs=outputs, state=state))
+            _define(OpDef(name, function=function, kernel=kernel, outputs=outputs, state=state, facts=facts))
         return function
 
     return define
 
 
 def native_op(
-    *names: str, inputs: int | tuple[int, int | None], outputs: str = "T", state: State = None, references: int = 0
+    *names: str,
+    inputs: int | tuple[int, int | None],
+    outputs: str = "T",
+    state: State = None,
+    references: int = 0,
+    facts: Rule = None,
 ) -> Callable[[Function], Function]:
     """Define ops by a kernel factory alone: a function of attrs, or a Kernel class that takes none.
 
@@ -179,7 +196,17 @@ def native_op(
 
     def define(factory: Function) -> Function:
         for name in names:
-            _define(OpDef(name, kernel=factory, inputs=inputs, outputs=outputs, state=state, references=references))
+            _define(
+                OpDef(
+                    name,
+                    kernel=factory,
+                    inputs=inputs,
+                    outputs=outputs,
+                    state=state,
+                    references=references,
+                    facts=facts,
+                )
+            )
         return factory
 
     return define

@@ -1,40 +1,50 @@
-"""Rewrites that keep a graph's results and make it cheaper to run."""
+"""Rewrites that keep a graph's results, in the order in which they run."""
 
 from tailrace.graph.ir import Block
-from tailrace.graph.passes import layout
-from tailrace.graph.passes.fuse import activations, chains, epilogues, gelu, layers
+from tailrace.graph.passes.fuse import activations, chains, epilogues, layers, reshapes, transposes
 from tailrace.graph.passes.fuse.hoisting import hoist
 from tailrace.graph.passes.prune import prune
-from tailrace.graph.passes.rewriting import rewrite
-from tailrace.graph.passes.simplify import branches, fold
+from tailrace.graph.passes.required import layout
+from tailrace.graph.passes.rewriting import Rules, rewrite
+from tailrace.graph.passes.simplify import branches, fold, shapes
 from tailrace.graph.passes.simplify.freeze import Usage, freeze, touches_variables, written_variables
 from tailrace.runtime.environment import Environment
 
-_SIMPLIFICATIONS = fold.RULES | branches.RULES
-_FUSIONS = (layout.RULES, activations.RULES | gelu.RULES | layers.RULES, epilogues.RULES)
+_FOLDING = fold.RULES | branches.RULES
+_FUSIONS = (transposes.RULES, activations.RULES | layers.RULES, epilogues.RULES | reshapes.RULES)
 
 
-def _simplify(block: Block, environment: Environment) -> None:
-    rewrite(block, _SIMPLIFICATIONS, environment)
-    prune(block)
+def _sweep(block: Block, rules: Rules, environment: Environment) -> None:
+    if rewrite(block, rules, environment):
+        prune(block)
+
+
+def _simplify(block: Block, rules: Rules, environment: Environment) -> None:
+    rewrite(block, rules, environment)
+    prune(block)  # a loop may have lost variables, though no node was replaced
 
 
 def reduce(block: Block, environment: Environment) -> Usage:
     """Remove what is unused or known beforehand. The nodes that stay are the file's own."""
     prune(block)
-    _simplify(block, environment)
+    with_facts = _FOLDING | shapes.RULES | shapes.sharing_sizes()
     if not touches_variables(block):
+        _simplify(block, with_facts, environment)
         return Usage()
+    _simplify(block, _FOLDING, environment)  # facts wait for the variables' shapes
     frozen = freeze(block, environment)
-    _simplify(block, environment)
+    _simplify(block, with_facts, environment)
     return Usage(frozen, written_variables(block, environment), touches_variables(block))
+
+
+def suit_kernels(block: Block, environment: Environment) -> None:
+    """The rewrites that no plan can do without."""
+    _sweep(block, layout.RULES, environment)
 
 
 def fuse_nodes(block: Block, environment: Environment) -> None:
     for rules in _FUSIONS:
-        if rewrite(block, rules, environment):
-            prune(block)
+        _sweep(block, rules, environment)
     if hoist(block):
-        _simplify(block, environment)
-    if rewrite(block, chains.RULES, environment):
-        prune(block)
+        _simplify(block, _FOLDING, environment)
+    _sweep(block, chains.RULES, environment)

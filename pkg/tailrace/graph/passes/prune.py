@@ -2,14 +2,16 @@
 
 from tailrace.graph.ir import DEAD, LOOP, Block, Node, Value
 
+Item = Node | Value
+
 
 def prune(block: Block) -> None:
     _sweep(block, _mark(block) if any(node.blocks for node in block.nodes) else _mark_flat(block))
 
 
-def _mark_flat(block: Block) -> set[Node | Value]:
+def _mark_flat(block: Block) -> set[Item]:
     """Without loops and branches, one pass backwards finds all."""
-    live: set[Node | Value] = {*block.results, *block.parameters}
+    live: set[Item] = {*block.results, *block.parameters}
     for node in reversed(block.nodes):
         if node.pinned or not live.isdisjoint(node.outputs):
             live.update(node.inputs, node.guards, (node,))
@@ -19,23 +21,24 @@ def _mark_flat(block: Block) -> set[Node | Value]:
     return live
 
 
-def _mark(root: Block) -> set[Node | Value]:
-    pending: list[Node | Value] = [*root.results, *root.parameters]
-    sources: dict[Node | Value, list[Node | Value]] = {}
+def _survey(block: Block, owner: Node | None, pinned: list[Item], sources: dict[Item, list[Item]]) -> None:
+    """Find the nodes that always run, and what loops and branches add to the needs of a node or a value."""
+    for node in block.nodes:
+        if node.pinned:
+            pinned.append(node)
+        if owner is not None and (node.pinned or node.blocks):
+            sources[node] = [owner]
+        if node.blocks:
+            _link(node, sources)
+        for inner in node.blocks:
+            _survey(inner, node, pinned, sources)
 
-    def survey(block: Block, owner: Node | None) -> None:
-        for node in block.nodes:
-            if node.pinned:
-                pending.append(node)
-                sources.setdefault(node, []).extend([owner] if owner else [])
-            if node.blocks:
-                sources.setdefault(node, []).extend([owner] if owner else [])
-                _link(node, sources)
-                for inner in node.blocks:
-                    survey(inner, node)
 
-    survey(root, None)
-    live: set[Node | Value] = set()
+def _mark(root: Block) -> set[Item]:
+    pending: list[Item] = [*root.results, *root.parameters]
+    sources: dict[Item, list[Item]] = {}
+    _survey(root, None, pending, sources)
+    live: set[Item] = set()
     while pending:
         item = pending.pop()
         if item in live:
@@ -53,7 +56,7 @@ def _mark(root: Block) -> set[Node | Value]:
     return live
 
 
-def _link(node: Node, sources: dict[Node | Value, list[Node | Value]]) -> None:
+def _link(node: Node, sources: dict[Item, list[Item]]) -> None:
     """Note what the outputs and variables of a loop or a branch need."""
     if node.op == LOOP:
         header, body = node.blocks
@@ -65,7 +68,7 @@ def _link(node: Node, sources: dict[Node | Value, list[Node | Value]]) -> None:
         )
 
 
-def _sweep(block: Block, live: set[Node | Value]) -> None:
+def _sweep(block: Block, live: set[Item]) -> None:
     block.nodes = [node for node in block.nodes if node in live]
     for node in block.nodes:
         if node.blocks:
@@ -81,7 +84,7 @@ def _sweep(block: Block, live: set[Node | Value]) -> None:
         value.uses += value is not DEAD
 
 
-def _narrow(node: Node, live: set[Node | Value]) -> None:
+def _narrow(node: Node, live: set[Item]) -> None:
     def kept(values: list[Value], by: list[Value]) -> list[Value]:
         return [value for value, needed in zip(values, by) if needed in live]
 

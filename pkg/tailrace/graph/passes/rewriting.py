@@ -1,21 +1,29 @@
 """Applies rules to every node, in one sweep from first to last.
 
-A rule gets a node and a Rewrite, with which it may build other nodes. It returns the values that replace the node's
-outputs, or None to leave it. New nodes are offered to the rules in turn, and use counts stay exact throughout.
+A rule gets a Rewrite, with which it may build other nodes, and what its pattern found (see patterns.py). A rule that
+looks at one node alone needs no pattern. It returns the values that replace the node's outputs, or None to leave it.
+New nodes are offered to the rules in turn, and use counts stay exact throughout.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
+from weakref import ref
 
+import numpy as np
+
+from tailrace._core.runtime.watch import poll_call
 from tailrace.dtypes import Array
 from tailrace.errors import TailraceError, at_node
 from tailrace.formats.definitions import StoredTensor
-from tailrace.graph.ir import DEAD, LOOP, Block, Node, Value, constant
+from tailrace.graph.ir import DEAD, LOOP, Block, Node, Value, constant, current
+from tailrace.graph.passes.patterns import Pattern
 from tailrace.ops.definition import find_op, list_outputs
 from tailrace.runtime.environment import Environment
 
-Rule = Callable[[Node, "Rewrite"], "Value | Sequence[Value] | None"]
+Replacement = Value | Sequence[Value] | None
+Rule = Callable[[Node, "Rewrite"], Replacement]
+AnyFunction = TypeVar("AnyFunction", bound=Callable[..., Replacement])
 AnyRule = TypeVar("AnyRule", bound=Rule)
 ANY_OP = "*"
 
@@ -29,6 +37,23 @@ class Rules:
             for op in ops:
                 self.by_op[op].append(rule)
             return rule
+
+        return add
+
+    def match(self, pattern: Pattern) -> Callable[[AnyFunction], AnyFunction]:
+        def add(function: AnyFunction) -> AnyFunction:
+            def rule(node: Node, build: Rewrite) -> Replacement:
+                if not node.outputs:
+                    return None
+                for found in pattern.match(node.outputs[0], {}, node):
+                    values = function(build, **found)
+                    if values is not None:
+                        return values
+                    build.added.clear()
+                return None
+
+            self.on(*pattern.ops)(rule)
+            return function
 
         return add
 
@@ -50,7 +75,7 @@ def make_node(
 
 
 class Rewrite:
-    """The Builder of a rule. New nodes take the name and the guards of the one that they replace."""
+    """Builds the nodes that replace `node`. They take its name and its guards."""
 
     def __init__(self, node: Node, environment: Environment) -> None:
         self.node, self.environment = node, environment
@@ -61,28 +86,23 @@ class Rewrite:
 
     def add(self, op: str, *inputs: Value, **attrs: Any) -> Sequence[Value]:
         node = make_node(self.node.name, op, inputs, attrs, self.node.guards)
-        if op.startswith("_"):  # a fused node answers for the op that it starts with
-            origins = (value.node for value in self.node.inputs if value.node and value.node.op == op)
-            origin = next((other for other in origins if other.inputs[0] is inputs[0]), self.node)
-            node.name, node.label = origin.name, origin.label
+        if op.startswith("_"):  # messages name an op of the file
+            node.label = self.node.label
         self.added.append(node)
         return node.outputs
 
+    def again(self, source: Node, *inputs: Value, **attrs: Any) -> Value:
+        """The first output of a node like `source`, under its name, with these inputs and changes to its attrs."""
+        made = self(source.op, *inputs, **{**source.attrs, **attrs})
+        self.added[-1].name = source.name
+        self.added[-1].label = source.label
+        return made
+
+    def integers(self, numbers: Any) -> Value:
+        return constant(np.array(numbers, np.int32))
+
     def constant(self, tensor: Array | StoredTensor) -> Value:
         return constant(tensor)
-
-    def producer(self, value: Value, *ops: str, uses: int | None = 1) -> Node | None:
-        """The node that makes `value`, if it is one of `ops`, runs with this one, and has no other use."""
-        node = value.node
-        if node is None or node.op not in ops or node.block is not self.node.block or uses not in (None, value.uses):
-            return None
-        return node if value is node.outputs[0] and not any(other.uses for other in node.outputs[1:]) else None
-
-
-def current(value: Value) -> Value:
-    while value.replacement is not None:
-        value = value.replacement
-    return value
 
 
 def replace(old: Value, new: Value) -> None:
@@ -96,8 +116,9 @@ def rewrite(block: Block, rules: Rules, environment: Environment) -> bool:
     pending, block.nodes, changed = block.nodes[::-1], [], False
     general = rules.by_op.get(ANY_OP, [])
     while pending:
+        poll_call()
         node = pending.pop()
-        node.block = block
+        node.block = ref(block)
         for position, value in enumerate(node.inputs):
             if value.replacement is not None:
                 node.inputs[position] = current(value)
@@ -114,9 +135,12 @@ def rewrite(block: Block, rules: Rules, environment: Environment) -> bool:
             continue
         changed = True
         for added in build.added:
-            for value in added.inputs if added.block is None else ():
-                value.uses += 1
+            if added.block is None:  # the others come from a branch, and are counted already
+                for value in added.inputs:
+                    value.uses += 1
         for old, new in zip(node.outputs, values):
+            if new.facts is None and new.node in build.added:  # so a fused op needs no rule for facts
+                new.facts = old.facts
             replace(old, current(new))
         _forget(node)
         pending += reversed(build.added)
@@ -147,5 +171,7 @@ def _forget(node: Node) -> None:
         for value in map(current, unused.pop().inputs):
             value.uses -= 1
             source = value.node
-            if source and not value.uses and not source.pinned and source.op != LOOP:
-                unused += [] if any(output.uses for output in source.outputs) else [source]
+            if source is None or value.uses or source.pinned or source.op == LOOP:
+                continue
+            if not any(output.uses for output in source.outputs):
+                unused.append(source)

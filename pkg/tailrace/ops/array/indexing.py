@@ -8,6 +8,7 @@ from tailrace._core.kernels.array import indexing as kernels
 from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import Array, DType, numpy_dtype
 from tailrace.errors import InvalidArgumentError
+from tailrace.ops.array import facts
 from tailrace.ops.definition import native_op, op
 
 native_op("DynamicPartition", inputs=2, outputs="T*num_partitions")(kernels.DynamicPartition)
@@ -25,22 +26,22 @@ def _index_dtype(name: str) -> DType:
     return numpy_dtype(name)
 
 
-@native_op("Gather", inputs=2, outputs="Tparams")
+@native_op("Gather", inputs=2, outputs="Tparams", facts=facts.gather)
 def gather(*, validate_indices: bool = True) -> Kernel:
     return kernels.Gather()
 
 
-@native_op("GatherV2", inputs=3, outputs="Tparams")
+@native_op("GatherV2", inputs=3, outputs="Tparams", facts=facts.gather_v2)
 def gather_v2(*, batch_dims: int = 0) -> Kernel:
     return kernels.Gather(batch_dims)
 
 
-@native_op("GatherNd", inputs=2, outputs="Tparams")
+@native_op("GatherNd", inputs=2, outputs="Tparams", facts=facts.gather_nd)
 def gather_nd(*, bad_indices_policy: str = "") -> Kernel:
     return kernels.GatherNd(ignores_bad_indices(bad_indices_policy))
 
 
-@op("Where", outputs="int64", kernel=kernels.Where)
+@op("Where", outputs="int64", kernel=kernels.Where, facts=facts.where)
 def where(condition: Array, *, T: str = "bool") -> Array:
     if condition.dtype.hasobject:
         raise InvalidArgumentError("the condition must hold numbers or bools")

@@ -6,13 +6,15 @@ from tailrace._core.kernels.array import scatter as kernels
 from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
+from tailrace.ops.array import facts
 from tailrace.ops.array.indexing import ignores_bad_indices
 from tailrace.ops.definition import native_op, op
+from tailrace.ops.facts import like_first
 
 native_op("DynamicStitch", "ParallelDynamicStitch", inputs=(2, None))(kernels.DynamicStitch)
 
 
-@native_op("OneHot", inputs=4)
+@native_op("OneHot", inputs=4, facts=facts.one_hot)
 def one_hot(*, axis: int = -1, TI: str = "int64") -> Kernel:
     return kernels.OneHot(axis)
 
@@ -42,7 +44,7 @@ def scatter_nd(indices: Array, updates: Array, shape: Array) -> Array:
     return _combine_at(zeros, indices, updates, np.add)
 
 
-@native_op("TensorScatterUpdate", inputs=3)
+@native_op("TensorScatterUpdate", inputs=3, facts=like_first)
 def tensor_scatter_update(*, bad_indices_policy: str = "") -> Kernel:
     return _scatter_kernel("update", bad_indices_policy)
 

@@ -3,6 +3,7 @@
 from tailrace._core.kernels.image.resize import CropAndResize, Resize
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import native_op
+from tailrace.ops.facts import Facts, shaped
 
 
 def check_alignment(align_corners: bool, half_pixel_centers: bool) -> None:
@@ -10,13 +11,18 @@ def check_alignment(align_corners: bool, half_pixel_centers: bool) -> None:
         raise InvalidArgumentError("align_corners and half_pixel_centers may not both be set")
 
 
-@native_op("ResizeBilinear", inputs=2, outputs="float32")
+def _resized(images: Facts, size: Facts) -> Facts:
+    height, width = size.elements
+    return shaped(images.dims[0], height, width, images.dims[3])
+
+
+@native_op("ResizeBilinear", inputs=2, outputs="float32", facts=_resized)
 def resize_bilinear(*, align_corners: bool = False, half_pixel_centers: bool = False) -> Resize:
     check_alignment(align_corners, half_pixel_centers)
     return Resize(False, align_corners, half_pixel_centers)
 
 
-@native_op("ResizeNearestNeighbor", inputs=2)
+@native_op("ResizeNearestNeighbor", inputs=2, facts=_resized)
 def resize_nearest_neighbor(*, align_corners: bool = False, half_pixel_centers: bool = False) -> Resize:
     check_alignment(align_corners, half_pixel_centers)
     return Resize(True, align_corners, half_pixel_centers)

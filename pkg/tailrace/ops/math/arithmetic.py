@@ -10,7 +10,9 @@ from tailrace._core.kernels.math import elementwise as native
 from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import Array, dtype_code, dtype_name, numpy_dtype
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.definition import op
+from tailrace.ops.definition import Rule, op
+from tailrace.ops.facts import broadcasts, like_first
+from tailrace.ops.math import facts
 from tailrace.ops.numeric import FLOAT, INEXACT, INTEGER, NUMBER, REAL, SIGNED, compute, each_float, kind_of, widened
 
 # The number, in simd/elementwise.h, of the loop that runs each op.
@@ -27,10 +29,13 @@ def unary(names: str, kinds: str, function: Callable[[Array], Any], outputs: str
 
     if loop in native.UNARY_OPS:
         UNARY_LOOPS.update(dict.fromkeys(names.split(), native.UNARY_OPS[loop]))
-    op(*names.split(), outputs=outputs, kernel=(lambda: native.Unary(loop)) if loop in UNARY_LOOPS else None)(run)
+    kernel = (lambda: native.Unary(loop)) if loop in UNARY_LOOPS else None
+    op(*names.split(), outputs=outputs, kernel=kernel, facts=like_first)(run)
 
 
-def binary(names: str, kinds: str, function: Callable[[Array, Array], Any], outputs: str = "T") -> None:
+def binary(
+    names: str, kinds: str, function: Callable[[Array, Array], Any], outputs: str = "T", facts: Rule = broadcasts
+) -> None:
     """As `unary`, for two operands that broadcast."""
     loop = names.split()[0]
 
@@ -39,7 +44,8 @@ def binary(names: str, kinds: str, function: Callable[[Array, Array], Any], outp
 
     if loop in native.BINARY_OPS:
         BINARY_LOOPS.update(dict.fromkeys(names.split(), native.BINARY_OPS[loop]))
-    op(*names.split(), outputs=outputs, kernel=(lambda: native.Binary(loop)) if loop in BINARY_LOOPS else None)(run)
+    kernel = (lambda: native.Binary(loop)) if loop in BINARY_LOOPS else None
+    op(*names.split(), outputs=outputs, kernel=kernel, facts=facts)(run)
 
 
 def _sign(x: Array) -> Any:
@@ -125,11 +131,11 @@ def _leaky(x: Array, slope: Any) -> Array:
     return np.where(x > 0, x, x * slope)
 
 
-binary("Add AddV2", NUMBER + "O", np.add)
-binary("Sub", NUMBER, np.subtract)
-binary("Mul", NUMBER, np.multiply)
+binary("Add AddV2", NUMBER + "O", np.add, facts=facts.add)
+binary("Sub", NUMBER, np.subtract, facts=facts.subtract)
+binary("Mul", NUMBER, np.multiply, facts=facts.multiply)
 binary("Div RealDiv", NUMBER, _divide)
-binary("FloorDiv", REAL, _floor_divide)
+binary("FloorDiv", REAL, _floor_divide, facts=facts.floor_divide)
 binary("TruncateDiv", REAL, lambda x, y: _divide(x, y) if x.dtype.kind in INTEGER else np.trunc(x / y))
 binary("Mod TruncateMod", REAL, lambda x, y: np.fmod(x, _divisor(x, y)))
 binary("FloorMod", REAL, lambda x, y: np.mod(x, _divisor(x, y)))
@@ -161,7 +167,7 @@ def _equality(name: str, function: Callable[[Array, Array], Any]) -> None:
     def kernel(*, incompatible_shape_error: bool = True) -> Kernel:
         return native.Binary(name) if incompatible_shape_error else native.LenientEquality(name)
 
-    @op(name, outputs="bool", kernel=kernel)
+    @op(name, outputs="bool", kernel=kernel, facts=facts.equality)
     def run(x: Array, y: Array) -> Array:
         return compute(function, NUMBER, x, y, dtype=bool)
 
@@ -177,7 +183,7 @@ def approximate_equal(x: Array, y: Array, *, tolerance: float = 1e-5) -> Array:
     return compute(lambda a, b: np.abs(a - b) <= a.dtype.type(tolerance), FLOAT, x, y, dtype=bool)
 
 
-@op("LeakyRelu", kernel=lambda *, alpha=0.2: native.LeakyRelu(alpha))
+@op("LeakyRelu", kernel=lambda *, alpha=0.2: native.LeakyRelu(alpha), facts=like_first)
 def leaky_relu(x: Array, *, alpha: float = 0.2, T: str = "float32") -> Array:
     return compute(lambda x: _leaky(x, float(np.float32(alpha))), REAL, x)
 
@@ -188,32 +194,32 @@ def _bias_add_kernel(*, data_format: str = "NHWC") -> Kernel:
     return native.BiasAdd(data_format == "NCHW")
 
 
-@op("BiasAdd", "BiasAddV1", kernel=_bias_add_kernel)
+@op("BiasAdd", "BiasAddV1", kernel=_bias_add_kernel, facts=like_first)
 def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC") -> Array:
     return compute(np.add, NUMBER, x, bias.reshape(bias.shape + (1,) * (x.ndim - 2)) if data_format == "NCHW" else bias)
 
 
-@op("AddN", "AccumulateNV2", kernel=native.AddN)
+@op("AddN", "AccumulateNV2", kernel=native.AddN, facts=like_first)
 def add_n(first: Array, *others: Array) -> Array:
     return compute(lambda *terms: sum(terms[1:], terms[0]), NUMBER, first, *others)
 
 
-@op("ClipByValue", kernel=native.Clip)
+@op("ClipByValue", kernel=native.Clip, facts=like_first)
 def clip_by_value(x: Array, low: Array, high: Array) -> Array:
     return compute(lambda x, low, high: np.maximum(np.minimum(x, high), low), REAL, x, low, high)
 
 
-@op("Select", kernel=lambda: native.Select(False))
+@op("Select", kernel=lambda: native.Select(False), facts=facts.select)
 def select(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim)), x, y)
 
 
-@op("SelectV2", kernel=lambda: native.Select(True))
+@op("SelectV2", kernel=lambda: native.Select(True), facts=broadcasts)
 def select_v2(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
 
 
-@op("CheckNumerics", "CheckNumericsV2", state="writes")
+@op("CheckNumerics", "CheckNumericsV2", state="writes", facts=like_first)
 def check_numerics(x: Array, *, message: str) -> Array:
     values = widened(x, FLOAT)
     if not np.isfinite(values).all():
@@ -237,7 +243,7 @@ def _cast_kernel(*, DstT: str, Truncate: bool = False) -> Kernel | None:
     return None if Truncate and DstT in _MANTISSA_BITS else native.Cast(dtype_code(DstT))
 
 
-@op("Cast", outputs="DstT", kernel=_cast_kernel)
+@op("Cast", outputs="DstT", kernel=_cast_kernel, facts=facts.cast)
 def cast(x: Array, *, DstT: str, Truncate: bool = False) -> Array:
     target = np.empty(0, numpy_dtype(DstT))
     if kind_of(x) not in NUMBER + "b" or kind_of(target) not in NUMBER + "b":

@@ -1,4 +1,4 @@
-"""Matrix products and Einsum. graph/passes/layers.py packs a constant factor."""
+"""Matrix products and Einsum. A fusion packs a constant factor."""
 
 import re
 from functools import cache
@@ -9,6 +9,7 @@ from tailrace._core.kernels.math.matmul import Contraction, MatMul
 from tailrace.dtypes import Array, numpy_dtype
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
+from tailrace.ops.math import facts
 from tailrace.ops.numeric import NUMBER, compute
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
@@ -18,18 +19,27 @@ def _adjoint(x: Array, wanted: bool) -> Array:
     return np.conj(x.swapaxes(-1, -2)) if wanted else x
 
 
-@op("MatMul", kernel=lambda *, transpose_a, transpose_b: MatMul(transpose_a, transpose_b, False, False))
+@op(
+    "MatMul",
+    kernel=lambda *, transpose_a, transpose_b: MatMul(transpose_a, transpose_b, False, False),
+    facts=facts.matmul,
+)
 def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     return compute(np.matmul, NUMBER, a.T if transpose_a else a, b.T if transpose_b else b)
 
 
-@op("BatchMatMul", kernel=lambda *, adj_x, adj_y: MatMul(adj_x, adj_y, True, False))
-@op("BatchMatMulV2", kernel=lambda *, adj_x, adj_y: MatMul(adj_x, adj_y, True, True))
+@op("BatchMatMul", kernel=lambda *, adj_x, adj_y: MatMul(adj_x, adj_y, True, False), facts=facts.batch_matmul)
+@op("BatchMatMulV2", kernel=lambda *, adj_x, adj_y: MatMul(adj_x, adj_y, True, True), facts=facts.batch_matmul)
 def batch_matmul(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool = False) -> Array:
     return compute(lambda x, y: _adjoint(x, adj_x) @ _adjoint(y, adj_y), NUMBER, x, y)
 
 
-@op("BatchMatMulV3", outputs="Tout", kernel=lambda *, adj_x, adj_y: MatMul(adj_x, adj_y, True, True))
+@op(
+    "BatchMatMulV3",
+    outputs="Tout",
+    kernel=lambda *, adj_x, adj_y: MatMul(adj_x, adj_y, True, True),
+    facts=facts.batch_matmul,
+)
 def batch_matmul_v3(x: Array, y: Array, *, Tout: str, adj_x: bool = False, adj_y: bool = False) -> Array:
     return batch_matmul(x.astype(numpy_dtype(Tout)), y.astype(numpy_dtype(Tout)), adj_x=adj_x, adj_y=adj_y)
 
@@ -66,7 +76,7 @@ def contraction(equation: str, broadcasts: bool = False) -> Contraction | None:
     return Contraction([[order.index(label) for label in term] for term in (a, b, out)], roles, first, broadcasts)
 
 
-@op("Einsum", kernel=lambda *, equation: contraction(equation))
+@op("Einsum", kernel=lambda *, equation: contraction(equation), facts=facts.einsum)
 def einsum(first: Array, second: Array | None = None, *, equation: str) -> Array:
     operands = [first] if second is None else [first, second]
     sizes: dict[str, int] = {}

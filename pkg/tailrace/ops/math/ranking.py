@@ -9,6 +9,8 @@ from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import Array, numpy_dtype
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import native_op, op
+from tailrace.ops.facts import like_first
+from tailrace.ops.math import facts
 from tailrace.ops.numeric import FLOAT, INTEGER, REAL, compute, scalar_integer, widened
 
 
@@ -33,7 +35,7 @@ def _top_k_kernel(*, index_type: str = "int32") -> Kernel | None:
     return native.TopK(0, index_type == "int64") if index_type in ("int32", "int64") else None
 
 
-@op("TopKV2", outputs="values:T indices:index_type", kernel=_top_k_kernel)
+@op("TopKV2", outputs="values:T indices:index_type", kernel=_top_k_kernel, facts=facts.top_k)
 def top_k_v2(
     x: Array, k: Array, *, sorted: bool = True, Tk: str = "int32", index_type: str = "int32"
 ) -> tuple[Array, Array]:
@@ -66,7 +68,7 @@ def nth_element(x: Array, n: Array, *, reverse: bool = False) -> Array:
     return compute(lambda x: np.partition(x, place)[..., place], REAL, x)
 
 
-@native_op("Bucketize", inputs=1, outputs="int32")
+@native_op("Bucketize", inputs=1, outputs="int32", facts=like_first)
 def bucketize(*, boundaries: Sequence[float]) -> Kernel:
     edges = np.array(boundaries, np.float32).ravel()
     if (edges[1:] < edges[:-1]).any():

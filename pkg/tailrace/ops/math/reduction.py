@@ -10,6 +10,8 @@ from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import Array, numpy_dtype
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
+from tailrace.ops.facts import like_first
+from tailrace.ops.math import facts
 from tailrace.ops.numeric import FLOAT, INTEGER, NUMBER, REAL, axis_index, compute, scalar_integer, widened
 
 
@@ -17,7 +19,9 @@ def _reduction(name: str, kinds: str, function: Callable[..., Any], is_native: b
     def kernel(*, keep_dims: bool = False) -> Kernel:
         return native.Reduce(name, keep_dims)
 
-    @op(name, outputs="bool" if kinds == "b" else "T", kernel=kernel if is_native else None)
+    rule = facts.multiplied_out if name == "Prod" else facts.reduced
+
+    @op(name, outputs="bool" if kinds == "b" else "T", kernel=kernel if is_native else None, facts=rule)
     def run(x: Array, axes: Array, *, keep_dims: bool = False, Tidx: str = "int32") -> Array:
         chosen = tuple(axis_index(axis, x.ndim) for axis in widened(axes, INTEGER).ravel().tolist())
         if len(set(chosen)) < len(chosen):
@@ -58,7 +62,7 @@ def _position(name: str, function: Callable[..., Any], worst: float) -> None:
     def kernel(*, output_type: str = "int64") -> Kernel | None:
         return native.ArgExtreme(name, output_type == "int64") if output_type in ("int32", "int64") else None
 
-    @op(f"Arg{name}", outputs="output_type", kernel=kernel)
+    @op(f"Arg{name}", outputs="output_type", kernel=kernel, facts=facts.position)
     def run(x: Array, axis: Array, *, output_type: str = "int64", Tidx: str = "int32") -> Array:
         x = widened(x, REAL + "b")
         along = axis_index(scalar_integer(axis, "the axis"), x.ndim)
@@ -76,7 +80,7 @@ def _scan(name: str, kinds: str, combine: np.ufunc, combiner: str | None) -> Non
     def kernel(*, exclusive: bool = False, reverse: bool = False) -> Kernel | None:
         return native.Scan(combiner, exclusive, reverse) if combiner else None
 
-    @op(name, kernel=kernel)
+    @op(name, kernel=kernel, facts=like_first)
     def run(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False, Tidx: str = "int32") -> Array:
         along = axis_index(scalar_integer(axis, "the axis"), x.ndim)
         order = slice(None, None, -1 if reverse else 1)
@@ -96,12 +100,12 @@ def _log_softmax(logits: Array) -> Array:
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
-@op("Softmax", kernel=lambda: native.Softmax(False))
+@op("Softmax", kernel=lambda: native.Softmax(False), facts=like_first)
 def softmax(logits: Array) -> Array:
     return compute(lambda x: np.exp(_log_softmax(x)), FLOAT, logits)
 
 
-@op("LogSoftmax", kernel=lambda: native.Softmax(True))
+@op("LogSoftmax", kernel=lambda: native.Softmax(True), facts=like_first)
 def log_softmax(logits: Array) -> Array:
     return compute(_log_softmax, FLOAT, logits)
 

@@ -1,4 +1,4 @@
-"""Convolutions. graph/passes/layout.py brings their channels last, and passes/layers.py packs a constant filter."""
+"""Convolutions. A required pass brings their channels last, and a fusion packs a constant filter."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,8 +12,10 @@ from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.builder import Builder, Value
 from tailrace.ops.definition import composite_op, op
-from tailrace.ops.nn.window import Window, output_sizes, tap_slices, taps, window
+from tailrace.ops.facts import Facts, NotKnownError, shaped
+from tailrace.ops.nn.window import Window, is_channels_first, output_facts, output_sizes, tap_slices, taps, window
 from tailrace.ops.numeric import REAL, compute
+from tailrace.ops.sizes import product
 
 Ints = Sequence[int]
 # Each op's spatial axes.
@@ -78,7 +80,39 @@ def _define(name: str, rank: int) -> None:
         geometry = convolution_window(rank, strides, padding, dilations, explicit_paddings)
         return compute(lambda weights, x: _spread(sizes.tolist(), weights, x, geometry), REAL, weights, x)
 
-    op(name, kernel=kernel)(forward if name in FORWARD else transposed)
+    def forward_facts(
+        x: Facts,
+        weights: Facts,
+        *,
+        strides: Ints,
+        padding: str,
+        dilations: Ints,
+        explicit_paddings: Ints,
+        data_format: str,
+    ) -> Facts:
+        *sizes, inputs, outputs = weights.dims
+        channels = product([inputs, outputs]) if by_channel else outputs
+        numbers = [size for size in sizes if isinstance(size, int)]
+        if len(numbers) != rank or channels is None:
+            raise NotKnownError
+        first = is_channels_first(data_format)
+        if first:
+            geometry = window(
+                rank, strides, padding, dilations=dilations, explicit_paddings=explicit_paddings, channels_first=True
+            )
+        else:
+            geometry = convolution_window(rank, strides, padding, dilations, explicit_paddings)
+        return output_facts(geometry._replace(sizes=tuple(numbers)), x, first, channels)
+
+    def transposed_facts(sizes: Facts, weights: Facts, x: Facts) -> Facts:
+        if len(sizes.elements) != rank + 2:
+            raise NotKnownError
+        return shaped(*sizes.elements)
+
+    if name in FORWARD:
+        op(name, kernel=kernel, facts=forward_facts)(forward)
+    else:
+        op(name, kernel=kernel, facts=transposed_facts)(transposed)
 
 
 for _name, _rank in (FORWARD | TRANSPOSED).items():

@@ -6,6 +6,7 @@ from tailrace._core.kernels.nn.batch_norm import BatchNorm
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
+from tailrace.ops.facts import like_first
 from tailrace.ops.nn.window import is_channels_first
 from tailrace.ops.numeric import require_float, require_rank
 
@@ -28,7 +29,12 @@ def _batch_norm_kernel(epsilon: float, exponential_avg_factor: float, data_forma
 def _define_batch_norm(name: str, statistics_type: str, count: int) -> None:
     ports = ("batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3")[: count - 1]
 
-    @op(name, outputs=" ".join(["y:T", *(f"{port}:{statistics_type}" for port in ports)]), kernel=_batch_norm_kernel)
+    @op(
+        name,
+        outputs=" ".join(["y:T", *(f"{port}:{statistics_type}" for port in ports)]),
+        kernel=_batch_norm_kernel,
+        facts=like_first,
+    )
     def fused_batch_norm(
         x: Array,
         scale: Array,
@@ -85,7 +91,7 @@ def batch_norm_with_global_normalization(
     return ((_widened(x) - mean) * factor + beta).astype(x.dtype, copy=False)
 
 
-@op("LRN")
+@op("LRN", facts=like_first)
 def local_response_normalization(
     x: Array, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5, T: str = "float32"
 ) -> Array:

@@ -11,7 +11,8 @@ from tailrace._core.kernels.nn.window import fit
 from tailrace.dtypes import Array, DType, numpy_dtype
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
-from tailrace.ops.nn.window import Window, is_channels_first, output_sizes, taps, window
+from tailrace.ops.facts import Facts
+from tailrace.ops.nn.window import Window, is_channels_first, output_facts, output_sizes, taps, window
 from tailrace.ops.numeric import require_float, require_rank, require_real
 
 Ints = Sequence[int]
@@ -86,7 +87,14 @@ def _max_pool_kernel(
     return Pool(*_pool_window(2, ksize, strides, padding, data_format, explicit_paddings), False, _LOWEST_FLOAT32)
 
 
-@op("MaxPool", kernel=_max_pool_kernel)
+def _max_pool_facts(
+    x: Facts, *, ksize: Ints, strides: Ints, padding: str, explicit_paddings: Ints, data_format: str
+) -> Facts:
+    pool, channels_first = _pool_window(2, ksize, strides, padding, data_format, explicit_paddings)
+    return output_facts(pool, x, channels_first)
+
+
+@op("MaxPool", kernel=_max_pool_kernel, facts=_max_pool_facts)
 def max_pool(
     x: Array,
     *,
@@ -119,7 +127,11 @@ def _define_pool(name: str, rank: int, default_format: str, start: float | None)
     def kernel(ksize: Ints, strides: Ints, padding: str, data_format: str = default_format) -> Pool:
         return Pool(*_pool_window(rank, ksize, strides, padding, data_format), start is None, start or 0.0)
 
-    @op(name, kernel=kernel)
+    def facts(x: Facts, *, ksize: Ints, strides: Ints, padding: str, data_format: str) -> Facts:
+        pool, channels_first = _pool_window(rank, ksize, strides, padding, data_format)
+        return output_facts(pool, x, channels_first)
+
+    @op(name, kernel=kernel, facts=facts)
     def pool(x: Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str = default_format) -> Array:
         return _pool(require_float(x, "the input"), *_pool_window(rank, ksize, strides, padding, data_format), start)
 

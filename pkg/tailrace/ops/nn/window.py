@@ -9,8 +9,11 @@ import numpy as np
 from tailrace._core.kernels.nn.window import fit
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
+from tailrace.ops.facts import Facts, NotKnownError, shaped
+from tailrace.ops.sizes import Size
 
 _LARGEST = 2**31 - 1
+_ANY_LENGTH = 1 << 40  # stands in for one that is not known
 
 
 class Window(NamedTuple):
@@ -77,6 +80,25 @@ def window(
 
 def output_sizes(window: Window, dims: Sequence[int]) -> tuple[int, ...]:
     return tuple(output for _, _, output in fit(window, dims))
+
+
+def output_facts(window: Window, x: Facts, channels_first: bool, channels: Size = None) -> Facts:
+    """Without `channels`, the output has those of the input."""
+    rank = len(window.strides)
+    dims = [None] * (rank + 2) if x.shape is None else x.dims
+    lengths = dims[2:] if channels_first else dims[1:-1]
+    if channels is None:
+        channels = dims[1 if channels_first else -1]
+    if len(lengths) != rank:
+        raise NotKnownError
+    fitted = output_sizes(window, [length if isinstance(length, int) else _ANY_LENGTH for length in lengths])
+    outputs: list[Size] = []
+    for length, stride, output in zip(lengths, window.strides, fitted):
+        if isinstance(length, int):
+            outputs.append(output)
+        else:
+            outputs.append(length if stride == 1 and output == _ANY_LENGTH else None)
+    return shaped(dims[0], channels, *outputs) if channels_first else shaped(dims[0], *outputs, channels)
 
 
 def tap_slices(window: Window, dims: Sequence[int]) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:

@@ -1,6 +1,7 @@
 """Joins a depthwise layer to the pointwise one after it, and to the convolution before it."""
 
 from tailrace.graph.ir import Node, Value
+from tailrace.graph.passes.patterns import op
 from tailrace.graph.passes.rewriting import Rewrite, Rules
 from tailrace.ops.nn.layers import CHAIN, LAYER, Layer
 
@@ -15,10 +16,11 @@ def _is_planar(layer: Layer) -> bool:
     return layer.window is not None and layer.rank == 4
 
 
-@RULES.on(LAYER)
-def extend_chain(node: Node, build: Rewrite) -> Value | None:
-    source, layer = build.producer(node.inputs[0], LAYER, CHAIN), node.attrs["layer"]
-    if source is None or len(source.inputs) > 1 or not _is_planar(layer):
+@RULES.match(op(LAYER, op(f"{LAYER} {CHAIN}", name="source")))
+def extend_chain(build: Rewrite, source: Node) -> Value | None:
+    node = build.node
+    layer = node.attrs["layer"]
+    if len(source.inputs) > 1 or not _is_planar(layer):
         return None
     earlier = source.attrs["layers"] if source.op == CHAIN else (source.attrs["layer"],)
     if _is_depthwise(layer):

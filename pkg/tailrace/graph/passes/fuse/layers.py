@@ -1,7 +1,9 @@
 """Makes a layer of each convolution and product that has constant float32 weights."""
 
-from tailrace.graph.ir import Node, Value
-from tailrace.graph.passes.patterns import integers
+import numpy as np
+
+from tailrace.graph.ir import Value
+from tailrace.graph.passes.patterns import anything, integers, op, weight
 from tailrace.graph.passes.rewriting import Rewrite, Rules
 from tailrace.ops.math.matmul import parse_equation
 from tailrace.ops.nn.convolution import FORWARD, convolution_window
@@ -9,27 +11,32 @@ from tailrace.ops.nn.layers import LAYER, Layer
 
 RULES = Rules()
 _MOST_PADDING = 1 << 16
+_X = anything("x")
+_WEIGHTS = weight("weights")
+_PADDED = op("Pad", _X, integers("pads"), shared=True)
 
 
-def _is_weight(value: Value) -> bool:
-    return value.is_constant and value.dtype == "float32" and value.size > 0
+def _are_spatial(pads: list[list[int]], rank: int) -> bool:
+    if np.shape(pads) != (rank + 2, 2) or any(pads[0]) or any(pads[-1]):
+        return False
+    return all(0 <= size < _MOST_PADDING for pair in pads for size in pair)
 
 
-@RULES.on(*FORWARD)
-def pack_convolution(node: Node, build: Rewrite) -> Value | None:
-    (x, weights), rank, attrs = node.inputs, FORWARD[node.op], node.attrs
-    if not _is_weight(weights) or len(weights.shape) != rank + 2 or attrs["data_format"] not in ("NHWC", "NDHWC"):
+@RULES.match(op(" ".join(FORWARD), _PADDED | _X, _WEIGHTS))
+def pack_convolution(build: Rewrite, x: Value, weights: Value, pads: list[list[int]] | None = None) -> Value | None:
+    node = build.node
+    rank, attrs = FORWARD[node.op], node.attrs
+    if len(weights.shape) != rank + 2 or attrs["data_format"] not in ("NHWC", "NDHWC"):
+        return None
+    if pads is not None and not _are_spatial(pads, rank):
         return None
     *sizes, inputs, outputs = weights.shape
     window = convolution_window(
         rank, attrs["strides"], attrs["padding"], attrs["dilations"], attrs["explicit_paddings"]
     )
-    if pad := build.producer(x, "Pad", uses=None):
-        pads = integers(pad.inputs[1])
-        is_spatial = pads and pad.inputs[1].shape == (rank + 2, 2) and pads[0] == pads[-1] == [0, 0]
-        if pads and is_spatial and all(0 <= size < _MOST_PADDING for pair in pads for size in pair):
-            joined = ((own[0] + more[0], own[1] + more[1]) for own, more in zip(window.pads, pads[1:-1]))
-            x, window = pad.inputs[0], window._replace(pads=tuple(joined))
+    if pads is not None:
+        joined = ((own[0] + more[0], own[1] + more[1]) for own, more in zip(window.pads, pads[1:-1]))
+        window = window._replace(pads=tuple(joined))
     assert weights.tensor is not None
     layer = Layer(weights.tensor, window._replace(sizes=tuple(sizes)), rank + 2, (inputs,), (outputs,))
     if node.op == "DepthwiseConv2dNative":
@@ -37,13 +44,12 @@ def pack_convolution(node: Node, build: Rewrite) -> Value | None:
     return build(LAYER, x, layer=layer)
 
 
-@RULES.on("MatMul", "BatchMatMulV2", "BatchMatMulV3")
-def pack_matrix(node: Node, build: Rewrite) -> Value | None:
-    x, weights = node.inputs
-    left, right = (
-        node.attrs[name] for name in (("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y"))
-    )
-    if left or not _is_weight(weights) or len(weights.shape) != 2 or node.attrs.get("Tout", "float32") != "float32":
+@RULES.match(op("MatMul BatchMatMulV2 BatchMatMulV3", _X, _WEIGHTS))
+def pack_matrix(build: Rewrite, x: Value, weights: Value) -> Value | None:
+    node = build.node
+    flags = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
+    left, right = (node.attrs[name] for name in flags)
+    if left or len(weights.shape) != 2 or node.attrs.get("Tout", "float32") != "float32":
         return None
     inputs, outputs = weights.shape[::-1] if right else weights.shape
     assert weights.tensor is not None
@@ -51,10 +57,10 @@ def pack_matrix(node: Node, build: Rewrite) -> Value | None:
     return build(LAYER, x, layer=layer)
 
 
-@RULES.on("Einsum")
-def pack_dense_einsum(node: Node, build: Rewrite) -> Value | None:
-    terms, out = parse_equation(node.attrs["equation"])
-    if len(terms) != 2 or len(node.inputs) != 2 or not _is_weight(weights := node.inputs[1]):
+@RULES.match(op("Einsum", _X, _WEIGHTS))
+def pack_dense_einsum(build: Rewrite, x: Value, weights: Value) -> Value | None:
+    terms, out = parse_equation(build.node.attrs["equation"])
+    if len(terms) != 2 or len(build.node.inputs) != 2:
         return None
     source, stored = terms
     summed = "".join(label for label in source if label in stored)
@@ -70,15 +76,14 @@ def pack_dense_einsum(node: Node, build: Rewrite) -> Value | None:
     inputs, outputs = (tuple(sizes[label] for label in part) for part in (summed, made))
     assert weights.tensor is not None
     layer = Layer(weights.tensor, None, len(source.lstrip(".")), inputs, outputs, "." in source)
-    return build(LAYER, node.inputs[0], layer=layer._replace(axes=tuple(map(stored.index, summed + made))))
+    return build(LAYER, x, layer=layer._replace(axes=tuple(map(stored.index, summed + made))))
 
 
-@RULES.on("Conv2DBackpropInput")
-def pack_upsampling(node: Node, build: Rewrite) -> Value | None:
+@RULES.match(op("Conv2DBackpropInput", integers("shape"), _WEIGHTS, _X))
+def pack_upsampling(build: Rewrite, shape: list[int], weights: Value, x: Value) -> Value | None:
     """Windows that do not overlap are a product for each pixel, whose outputs then spread over a block."""
-    (sizes, weights, x), attrs = node.inputs, node.attrs
-    shape = integers(sizes) if sizes.is_constant and sizes.shape == (4,) else None
-    if not shape or not _is_weight(weights) or len(weights.shape) != 4 or attrs["padding"] not in ("SAME", "VALID"):
+    attrs = build.node.attrs
+    if np.shape(shape) != (4,) or len(weights.shape) != 4 or attrs["padding"] not in ("SAME", "VALID"):
         return None
     (batch, height, width, channels), (size, _, _, inputs) = shape, weights.shape
     is_plain = attrs["data_format"] == "NHWC" and set(attrs["dilations"]) == {1} and min(shape) > 0 and size > 1

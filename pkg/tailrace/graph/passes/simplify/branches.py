@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tailrace.graph.ir import CASE, DEAD, IF, LOOP, Node, Value, constant
+from tailrace.graph.ir import CASE, DEAD, IF, LOOP, Node, Value, constant, current
 from tailrace.graph.lowering import GUARDED
-from tailrace.graph.passes.rewriting import Rewrite, Rules, current, replace
+from tailrace.graph.passes.rewriting import Rewrite, Rules, replace
 
 RULES = Rules()
 

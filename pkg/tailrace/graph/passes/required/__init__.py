@@ -1,0 +1,1 @@
+"""Rewrites without which a kernel cannot run. Every plan has them."""
