@@ -86,7 +86,7 @@ def test_a_wrong_feed_is_refused_with_its_name_and_both_sides(model, x, got):
 
 @pytest.mark.parametrize(
     ("dtype", "value"),
-    [("int32", 2.5), ("int32", 2**31), ("uint8", -1), ("int64", np.nan), ("bool", 2), ("float32", None), ("string", 1)],
+    [("int32", 2.5), ("int32", 2**31), ("uint8", -1), ("int64", np.nan), ("bool", 2), ("int32", None), ("string", 1)],
 )
 def test_a_cast_that_changes_the_value_is_refused(dtype, value):
     with pytest.raises(InvalidArgumentError, match="'x'"):

@@ -1,42 +1,40 @@
-"""Feeds from the columns of a pandas DataFrame or an Arrow table. Neither library is imported."""
+"""Feeds from the columns of a table: one of pandas, Arrow or Polars."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from tailrace.dtypes import Array, TensorSpec
-from tailrace.errors import InvalidArgumentError, unknown_name
+from tailrace.errors import InvalidArgumentError, LimitError, unknown_name
+from tailrace.feeds.conversion import REFUSALS, as_column, as_matrix, column_names, refuse_repeats
 
-
-def column_names(table: Any) -> list[Any] | None:
-    """None for what is no table."""
-    names = getattr(table, "column_names", None)
-    names = getattr(table, "columns", None) if names is None else names
-    return None if names is None else list(names)
-
-
-def _column(table: Any, name: Any, spec: TensorSpec) -> Array:
-    column = table[name]
-    if getattr(column, "null_count", 0) and spec.dtype.kind != "f":
-        raise InvalidArgumentError(f"the column {name!r} has missing values")
-    values = np.asarray(column)
-    if values.dtype.hasobject and len(values) and isinstance(values[0], list | tuple | np.ndarray):
-        if len({np.shape(row) for row in values}) > 1:
-            raise InvalidArgumentError(f"the lists in the column {name!r} differ in length")
-        values = np.stack([np.asarray(row, object if spec.dtype.hasobject else None) for row in values])
-    # A table has no reason to keep NumPy's widths, so its integers may round as Python's do.
-    values = values.astype(np.float64) if values.dtype.kind in "iu" and spec.dtype.kind == "f" else values
-    return values[:, None] if values.ndim == 1 and len(spec.shape or ()) == 2 else values
+__all__ = ["column_names", "feeds_of"]
 
 
 def feeds_of(table: Any, names: list[Any], inputs: Mapping[str, TensorSpec]) -> dict[str, Array]:
     """Each input takes the column of its name. A sole input without one takes them all, as a matrix."""
-    if len(inputs) == 1 and not any(key in names for key in inputs) and names:
-        ((key, spec),) = inputs.items()
-        columns = [_column(table, name, spec) for name in names]
-        return {key: columns[0] if len(columns) == 1 else np.column_stack(columns)}
-    for key in inputs:
-        if key not in names:
+    feeds = {}
+    for key, spec in inputs.items():
+        taken = [name for name in names if isinstance(name, str) and name == key]
+        if not taken and len(inputs) == 1:
+            taken = names
+        if not taken:
             raise unknown_name("the table", "column", key, map(str, names))
-    return {key: _column(table, key, spec) for key, spec in inputs.items()}
+        try:
+            feeds[key] = _feed(table, taken, spec)
+        except MemoryError:
+            raise LimitError(f"there is not enough memory to convert the input {key!r}") from None
+        except REFUSALS as error:
+            raise InvalidArgumentError(f"the table cannot feed the input {key!r}, which is {spec}: {error}") from None
+    return feeds
+
+
+def _feed(table: Any, names: list[Any], spec: TensorSpec) -> Array:
+    refuse_repeats(names)
+    if len(names) > 1:
+        return as_matrix(table, names, spec.dtype)
+    column = as_column(table, names[0], spec.dtype)
+    if column.ndim > 1 or not spec.shape:
+        return column
+    if len(column) == 0:  # no row shows how long the lists are
+        return column.reshape(0, *(1 if size is None else size for size in spec.shape[1:]))
+    return column[:, None] if len(spec.shape) == 2 else column

@@ -1,11 +1,18 @@
 """Turns what a caller passes into an array of the dtype and shape that the graph states."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from tailrace.dtypes import STRING, Array, DType, TensorSpec, dtype_name
-from tailrace.errors import InvalidArgumentError
+from tailrace.dtypes import STRING, Array, DType, TensorSpec
+from tailrace.errors import InvalidArgumentError, LimitError
+from tailrace.feeds.casting import cast, check_text, is_float
+from tailrace.feeds.reading import read
+
+# What this package, NumPy and the libraries of tables raise for a value that they cannot convert.
+REFUSALS = (ValueError, TypeError, ArithmeticError, LookupError, BufferError, RuntimeError)
 
 
 class Converter:
@@ -15,55 +22,100 @@ class Converter:
         self.what, self.spec = what, spec
 
     def __call__(self, value: Any) -> Array:
+        dtype, shape = self.spec or (None, None)
+        if value is None and shape != ():
+            self._refuse(value, "there is no value")  # more likely a forgotten result than a missing number
         try:
-            array = as_array(value, None if self.spec is None else self.spec.dtype)
-        except (ValueError, TypeError, OverflowError, BufferError, RuntimeError) as error:
-            self.refuse(value, str(error))
-        shape = None if self.spec is None else self.spec.shape
+            array = as_array(value, dtype)
+        except MemoryError:
+            raise LimitError(f"there is not enough memory to convert {self.what}") from None
+        except REFUSALS as error:
+            self._refuse(value, str(error))
         if shape is not None and not (
             len(shape) == array.ndim and all(want in (None, got) for want, got in zip(shape, array.shape))
         ):
-            self.refuse(value if isinstance(value, np.ndarray) else array, "the shapes differ")
+            self._refuse(value if isinstance(value, np.ndarray) else array, "the shapes differ")
         return array
 
     def refuse(self, value: Any, cause: str) -> NoReturn:
-        given = TensorSpec(value.dtype, value.shape) if isinstance(value, np.ndarray) else type(value).__name__
+        """For an array that the runtime would not take. Only now is an array of objects searched for the reason."""
+        if isinstance(value, np.ndarray) and value.dtype == STRING:
+            try:
+                cast(read(value), STRING, integers_round=False)
+            except REFUSALS as error:
+                cause = str(error)
+        self._refuse(value, cause)
+
+    def _refuse(self, value: Any, cause: str) -> NoReturn:
+        given = type(value).__name__
+        if isinstance(value, np.ndarray):
+            given = str(TensorSpec(value.dtype, value.shape))
+            if value.dtype == STRING:
+                given = "object" + given.removeprefix("string")
         raise InvalidArgumentError(f"{self.what} must be {self.spec or 'a tensor'}, but is {given}: {cause}") from None
 
 
 def as_array(value: Any, dtype: DType | None = None) -> Array:
-    """Raises ValueError or TypeError for a value that the dtype cannot hold."""
-    if dtype is not None and dtype == STRING:
-        # NumPy's own string dtypes would drop trailing zero bytes.
-        return np.asarray(value, dtype=object)
-    is_dlpack = not hasattr(value, "__array__") and hasattr(value, "__dlpack__")
-    array = np.from_dlpack(value) if is_dlpack else np.asarray(value)
-    if array.dtype.kind in "SUT":
-        if dtype is not None:
-            raise TypeError("strings are not numbers")
-        return np.asarray(value, dtype=object)
-    is_handle = dtype is not None and dtype.names and array.dtype.kind == "O"  # of a list or a tensor array
-    if dtype is None or array.dtype == dtype or is_handle:
-        return array
-    if array.dtype.kind == "O":
-        array = np.asarray(array.tolist())
-    if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
-        raise TypeError("its items are not numbers of a fixed size")
-    return _cast(array, dtype, may_round=array.dtype.kind not in "iu" or not isinstance(value, np.ndarray))
+    """Raises one of `REFUSALS` for a value that the dtype cannot hold."""
+    if type(value) is np.ndarray and _fits(value, dtype):
+        return value
+    if hasattr(type(value), "columns") and (names := column_names(value)):
+        return as_matrix(value, names, dtype)
+    if dtype is not None and dtype.names:
+        return _as_handle(value, dtype)
+    # Whoever made an array of integers chose their width. In a list or a table, they round as Python's do.
+    return cast(read(value), dtype, integers_round=not isinstance(value, np.ndarray))
 
 
-def _cast(array: Array, dtype: DType, may_round: bool) -> Array:
-    if np.can_cast(array.dtype, dtype) and array.dtype.itemsize < dtype.itemsize:
-        return array.astype(dtype)
-    with np.errstate(all="ignore"):
-        source = array.real if dtype.kind != "c" else array
-        cast = source.astype(dtype)
-        if dtype.kind in "biu" or not may_round:
-            kept = (cast == array) & (cast.real.astype(source.dtype) == source)
-        else:
-            kept = np.isfinite(cast) == np.isfinite(array)
-            if array.dtype.kind == "c" and dtype.kind != "c":
-                kept &= array.imag == 0
-    if not kept.all():
-        raise ValueError(f"{dtype_name(dtype)} cannot hold {array[~kept].flat[0]}")
-    return cast
+def _fits(array: Array, dtype: DType | None) -> bool:
+    return array.dtype.kind not in "SUT" if dtype is None else array.dtype == dtype
+
+
+def _as_handle(value: Any, dtype: DType) -> Array:
+    array = np.asarray(value)
+    if array.dtype != dtype and array.dtype.kind != "O":  # lists and tensor arrays are objects
+        raise TypeError("it is no handle")
+    return array
+
+
+def column_names(table: Any) -> list[Any] | None:
+    """None for what is no table."""
+    if getattr(table, "ndim", 2) != 2:
+        return None
+    names = getattr(table, "column_names", None)
+    if not isinstance(names, list | tuple):  # pandas would give a column of that name
+        names = getattr(table, "columns", None)
+    return None if names is None else list(names)
+
+
+def refuse_repeats(names: Iterable[Any]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{count} columns have the name {name!r}")
+
+
+def as_column(table: Any, name: Any, dtype: DType | None) -> Array:
+    try:
+        array = cast(read(table[name]), dtype, integers_round=True)
+        if array.dtype == STRING:
+            check_text(array)
+    except REFUSALS as error:
+        raise ValueError(f"in the column {name!r}, {error}") from None
+    return array
+
+
+def as_matrix(table: Any, names: list[Any], dtype: DType | None) -> Array:
+    """All columns, side by side. Each is cast alone, so that none passes through the dtype of another."""
+    refuse_repeats(names)
+    if dtype is not None and is_float(dtype) and _has_only_floats(table):
+        return as_array(np.asarray(table), dtype)
+    columns = [as_column(table, name, dtype) for name in names]
+    if len({column.dtype for column in columns}) > 1:
+        return cast(read(np.column_stack([column.astype(object) for column in columns])), None, integers_round=True)
+    return np.column_stack(columns)
+
+
+def _has_only_floats(table: Any) -> bool:
+    """pandas has such a table as a matrix already, and takes long to hand out each column of a wide one."""
+    dtypes = list(getattr(table, "dtypes", [None]))
+    return all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in dtypes)
