@@ -31,12 +31,13 @@ def _hue_chroma_value(planes: Array) -> tuple[Array, Array, Array]:
     chroma = value - planes.min(axis=0)
     unit = 1 / chroma * (1 / 6)
     not_red = np.where(green == value, unit * (blue - red) + 2 / 6, unit * (red - green) + 4 / 6)
-    hue = np.where(chroma > 0, np.where(red == value, unit * (green - blue), not_red), 0)
+    hue = np.where(red == value, unit * (green - blue), not_red)
+    hue = np.where(chroma == 0, 0, hue)  # grey has no hue, and NaN stays NaN
     return np.where(hue < 0, hue + 1, hue), chroma, value
 
 
 def _saturation(chroma: Array, value: Array) -> Array:
-    return np.where(value > 0, chroma / value, 0)
+    return np.where(value <= 0, 0, chroma / value)
 
 
 def _pure_color(hue: Array) -> list[Array]:
