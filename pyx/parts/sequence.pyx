@@ -1,4 +1,8 @@
-"""Sequences of tensors, with TensorFlow's rules for lists and for arrays."""
+"""Sequences of tensors, with TensorFlow's rules for lists and for arrays.
+
+The items are a row of Tensor structs in one buffer of the arena, which doubles when it is full. An item shares the
+memory of the value that was written, so only gathering, concatenating and cloning copy elements.
+"""
 
 from libc.string cimport memcpy, memset
 
@@ -43,8 +47,11 @@ cdef int merge_shapes(Shape* target, const Shape* other) except -1 nogil:
 
 
 cdef int shape_from_python(Shape* target, object shape) except -1:
-    target.rank = -1 if shape is None else 0
-    for size in () if shape is None else shape:
+    if shape is None:
+        target.rank = -1
+        return 0
+    target.rank = 0
+    for size in shape:
         append_dim(target, -1 if size is None else max(<int64_t>size, -1))
     return 0
 
@@ -58,7 +65,9 @@ cdef bint is_known(const Shape* shape) noexcept nogil:
 
 
 cdef int require_known(const Shape* shape) except -1 nogil:
-    return 0 if is_known(shape) else fail("no element is set that shows the element shape, which is not fully known")
+    if not is_known(shape):
+        fail("no element is set that shows the element shape, which is not fully known")
+    return 0
 
 
 cdef void release_items(Sequence* sequence, int64_t kept) noexcept nogil:
@@ -76,7 +85,9 @@ cdef void sequence_close(Sequence* sequence) noexcept nogil:
     release_items(sequence, 0)
     if sequence.storage != NULL:
         buffer_release(sequence.storage)
-    sequence.storage, sequence.items, sequence.capacity = NULL, NULL, 0
+    sequence.storage = NULL
+    sequence.items = NULL
+    sequence.capacity = 0
     sequence.rules.closed = True
 
 
@@ -92,7 +103,10 @@ cdef Sequence* sequence_at(Variant** cell, Arena* arena, int kind, int dtype) ex
     cdef Sequence* sequence = <Sequence*>buffer_data(home)
     memset(sequence, 0, sizeof(Sequence))
     sequence.variant = Variant(1, kind, destroy)
-    sequence.home, sequence.dtype, sequence.max_size, sequence.element_shape.rank = home, dtype, -1, -1
+    sequence.home = home
+    sequence.dtype = dtype
+    sequence.max_size = -1
+    sequence.element_shape.rank = -1
     cell[0] = &sequence.variant
     return sequence
 
@@ -106,8 +120,11 @@ cdef Sequence* sequence_new(Tensor* holder, Arena* arena, int kind, int dtype) e
 cdef int copy_outline(Sequence* target, const Sequence* source) except -1 nogil:
     release_items(target, 0)
     sequence_resize(target, source.size)
-    target.max_size, target.dtype, target.depth = source.max_size, source.dtype, source.depth
-    target.rules, target.element_shape = source.rules, source.element_shape
+    target.max_size = source.max_size
+    target.dtype = source.dtype
+    target.depth = source.depth
+    target.rules = source.rules
+    target.element_shape = source.element_shape
     return 0
 
 
@@ -157,7 +174,10 @@ cdef Sequence* sequence_in(const Variant* variant, int kind) except NULL nogil:
 
 
 cdef Sequence* sequence_of(const Tensor* holder, int kind) except NULL nogil:
-    return sequence_in((<Variant**>holder.data)[0] if holder.dtype == VARIANT and holder.size == 1 else NULL, kind)
+    cdef Variant* variant = NULL
+    if holder.dtype == VARIANT and holder.size == 1:
+        variant = (<Variant**>holder.data)[0]
+    return sequence_in(variant, kind)
 
 
 cdef int sequence_resize(Sequence* sequence, int64_t size) except -1 nogil:
@@ -169,15 +189,21 @@ cdef int sequence_resize(Sequence* sequence, int64_t size) except -1 nogil:
         if sequence.storage != NULL:
             memcpy(buffer_data(storage), sequence.items, sequence.size * sizeof(Tensor))
             buffer_release(sequence.storage)
-        sequence.storage, sequence.items, sequence.capacity = storage, <Tensor*>buffer_data(storage), capacity
+        sequence.storage = storage
+        sequence.items = <Tensor*>buffer_data(storage)
+        sequence.capacity = capacity
     for i in range(sequence.size, size):
-        sequence.items[i].dtype, sequence.items[i].size, sequence.items[i].buffer = DEAD, UNTOUCHED, NULL
+        sequence.items[i].dtype = DEAD
+        sequence.items[i].size = UNTOUCHED
+        sequence.items[i].buffer = NULL
     sequence.size = size
     return 0
 
 
 cdef int check_index(const Sequence* sequence, int64_t index) except -1 nogil:
-    return 0 if 0 <= index < sequence.size else fail("the index {} is not in [0, {})", index, sequence.size)
+    if not 0 <= index < sequence.size:
+        fail("the index {} is not in [0, {})", index, sequence.size)
+    return 0
 
 
 cdef int admit(Sequence* sequence, const Tensor* value) except -1 nogil:
@@ -188,8 +214,10 @@ cdef int admit(Sequence* sequence, const Tensor* value) except -1 nogil:
         fail("the value's dtype is not the elements'")
     copy_shape(&shape, &sequence.element_shape)
     merge_shapes(&shape, &value.shape)
-    for i in range(value.size if value.dtype == VARIANT else 0):
-        if inner[i] != NULL:
+    if value.dtype == VARIANT:
+        for i in range(value.size):
+            if inner[i] == NULL:
+                continue
             if inner[i].variant.kind == ARRAY or inner[i].depth == MAX_DEPTH:
                 fail("an element cannot be a tensor array, or hold lists that are nested {} deep", MAX_DEPTH)
             sequence.depth = max(sequence.depth, inner[i].depth + 1)
@@ -239,10 +267,10 @@ cdef int copy_out(char* target, int64_t size, Sequence* sequence, int64_t index)
     cdef const Tensor* item = &sequence.items[index]
     if item.dtype != DEAD:
         memcpy(target, item.data, size)
-    elif sequence.variant.kind == ARRAY:
+        return 0
+    if sequence.variant.kind == ARRAY:
         require_known(&sequence.element_shape)
-    if item.dtype == DEAD:
-        memset(target, 0, size)
+    memset(target, 0, size)
     return 0
 
 
@@ -253,9 +281,10 @@ cdef int sequence_read(Tensor* target, Arena* arena, Sequence* sequence, int64_t
         tensor_share(target, item)
     else:
         merge_shapes(&hint, &sequence.element_shape)
-        for i in range(sequence.size if sequence.variant.kind == LIST and not is_known(&hint) else 0):
-            if sequence.items[i].dtype != DEAD:
-                merge_shapes(&hint, &sequence.items[i].shape)
+        if sequence.variant.kind == LIST and not is_known(&hint):
+            for i in range(sequence.size):
+                if sequence.items[i].dtype != DEAD:
+                    merge_shapes(&hint, &sequence.items[i].shape)
         require_known(&hint)
         tensor_allocate(target, arena, sequence.dtype, &hint)
         memset(target.data, 0, byte_size(target))
@@ -292,8 +321,9 @@ cdef int sequence_gather(
     for i in range(count):
         copy_out(target.data + i * size, size, sequence, indices[i] if indices != NULL else i)
     tensor_seal(target)
-    for i in range(count if sequence.variant.kind == ARRAY else 0):
-        mark_read(sequence, readable(sequence, indices[i] if indices != NULL else i))
+    if sequence.variant.kind == ARRAY:
+        for i in range(count):
+            mark_read(sequence, readable(sequence, indices[i] if indices != NULL else i))
     return 0
 
 
@@ -338,6 +368,7 @@ cdef int sequence_split(Sequence* sequence, const int64_t* lengths, int64_t coun
 cdef int sequence_concat(
     Tensor* target, Arena* arena, Sequence* sequence, int64_t* lengths, Shape hint
 ) except -1 nogil:
+    """An unset item whose length is not given has the usual one: the element shape's, or that of all the set items."""
     cdef Shape shape = without_first_axis(&sequence.element_shape)
     cdef Tensor* item
     cdef int64_t i, total = 0, usual = -1
@@ -352,13 +383,15 @@ cdef int sequence_concat(
                 fail("the element {} is a scalar, and cannot be concatenated", i)
             shape = without_first_axis(&item.shape)
             merge_shapes(&hint, &shape)
-            varied |= 0 <= usual != item.shape.dims[0]
-            usual = lengths[i] = item.shape.dims[0]
+            lengths[i] = item.shape.dims[0]
+            if usual >= 0 and usual != lengths[i]:
+                varied = True
+            usual = lengths[i]
     require_known(&hint)
     if sequence.element_shape.rank > 0 and sequence.element_shape.dims[0] >= 0:
         usual = sequence.element_shape.dims[0]
     for i in range(sequence.size):
-        if usual >= 0 and not varied:
+        if lengths[i] < 0 and not varied:
             lengths[i] = usual
         if lengths[i] < 0:
             fail("the element {} is not set, and nothing says how long it is", i)
