@@ -144,7 +144,11 @@ cdef object export_tensor(const Tensor* tensor):
     array = np.empty(tensor.size, object)
     for i in range(tensor.size):
         if cells[i] != NULL:
-            kind = TensorList if cells[i].kind == LIST else TensorArray if cells[i].kind == ARRAY else Container
+            kind = Container
+            if cells[i].kind == LIST:
+                kind = TensorList
+            elif cells[i].kind == ARRAY:
+                kind = TensorArray
             array[i] = container = kind.__new__(kind)
             container.sequence.variant.kind = cells[i].kind
             sequence_assign(container.sequence, <Sequence*>cells[i])

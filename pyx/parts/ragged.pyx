@@ -1,4 +1,9 @@
-"""Ragged gather, in two passes: the first checks and measures, the second copies."""
+"""Ragged gather, in two passes: the first checks and measures, the second copies.
+
+Row i of a level holds the items [splits[i], splits[i + 1]) of the next. So an index is a range of one row, which each
+level maps to a range of the next, down to one run of values. The result's splits are those of the ranges, shifted to
+follow one another. They come after an evenly spaced level for each axis of the indices but the last.
+"""
 
 from libc.stdint cimport INT32_MAX
 from libc.string cimport memcpy
@@ -104,8 +109,10 @@ cdef int fill_gather(const RaggedGather* gather, Tensor** outputs) except -1 nog
     cdef int64_t row_bytes = dims_product(&values.shape, 1, values.shape.rank) * item_size(values.dtype)
     cdef int64_t[MAX_RANK] filled
     for level in range(gathered_levels(gather)):
-        for i in range(outputs[level].size if level < first else 1):
-            set_int(outputs[level], i, i * gather.indices.shape.dims[level + 1] if i else 0)
+        set_int(outputs[level], 0, 0)
+    for level in range(first):
+        for i in range(1, outputs[level].size):
+            set_int(outputs[level], i, i * gather.indices.shape.dims[level + 1])
     for level in range(gather.levels):
         filled[level] = 0
     # The bounds are checked again, since another thread may have written to the caller's arrays.
@@ -134,7 +141,9 @@ cdef int fill_gather(const RaggedGather* gather, Tensor** outputs) except -1 nog
             return changed()
         memcpy(result.data + copied * row_bytes, values.data + begin * row_bytes, (end - begin) * row_bytes)
         copied += end - begin
-    return 0 if copied == result.shape.dims[0] else changed()
+    if copied != result.shape.dims[0]:
+        return changed()
+    return 0
 
 
 cdef int changed() except -1 nogil:

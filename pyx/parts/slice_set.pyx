@@ -1,4 +1,9 @@
-"""TensorSlice and TensorSliceSet."""
+"""TensorSlice and TensorSliceSet.
+
+Pieces are sorted by their starts, and each GROUP of them has a bounding box, so a search skips most groups whole. New
+pieces wait unsorted at the end until there are enough to sort again. Since pieces never overlap, they cover a box
+exactly when the elements that they share with it add up to its size.
+"""
 
 cimport numpy as cnp
 from libc.stdlib cimport free, malloc, qsort, realloc
@@ -153,13 +158,17 @@ cdef int slices_query(const SliceSet* slices, const int64_t* box, char* target) 
     cdef int64_t[MAX_RANK] strides
     cdef int64_t i, step = slices.item_bytes, count = find_cover(slices, box, &found)
     for i in range(slices.rank - 1, -1, -1):
-        strides[i], step = step, step * (box[slices.rank + i] - box[i])
+        strides[i] = step
+        step *= box[slices.rank + i] - box[i]
+    cdef bint is_covered = count >= 0
     for i in range(count):
-        count = count if found[i].data != NULL else -1
-    for i in range(count):
-        copy_piece(slices, found[i], box, target, strides)
+        if found[i].data == NULL:
+            is_covered = False
+    if is_covered:
+        for i in range(count):
+            copy_piece(slices, found[i], box, target, strides)
     free(found)
-    return count >= 0
+    return is_covered
 
 
 cdef int compare_starts(const void* left, const void* right) noexcept nogil:
@@ -181,10 +190,13 @@ cdef int regroup(SliceSet* slices) except -1:
     qsort(slices.pieces, slices.count, sizeof(Piece*), compare_starts)
     slices.sorted = groups * GROUP
     for i in range(slices.sorted):
-        bounds, box = slices.group_boxes + i // GROUP * 2 * rank, slices.pieces[i].box
+        bounds = slices.group_boxes + i // GROUP * 2 * rank
+        box = slices.pieces[i].box
+        if i % GROUP == 0:
+            memcpy(bounds, box, 2 * rank * sizeof(int64_t))
         for axis in range(rank):
-            bounds[axis] = min(bounds[axis], box[axis]) if i % GROUP else box[axis]
-            bounds[rank + axis] = max(bounds[rank + axis], box[rank + axis]) if i % GROUP else box[rank + axis]
+            bounds[axis] = min(bounds[axis], box[axis])
+            bounds[rank + axis] = max(bounds[rank + axis], box[rank + axis])
     return 0
 
 
@@ -194,7 +206,8 @@ cdef object borrowed(data, dtype, tuple shape):
         data = Converter("the data", TensorSpec(dtype, None))(data)
     array = np.asarray(memoryview(data) if isinstance(data, bytes) else data)
     if array.ndim == 1 and array.dtype == np.uint8 and not isinstance(data, np.ndarray):
-        array = array.view(dtype) if array.size % dtype.itemsize == 0 and not dtype.hasobject else array
+        if array.size % dtype.itemsize == 0 and not dtype.hasobject:
+            array = array.view(dtype)
     is_flat = array.ndim == 1 and array.size == np.prod(shape, dtype=np.int64)
     if array.dtype != dtype or not (is_flat or array.shape == shape) or dtype.hasobject:
         wanted = "absent, since strings have no fixed size" if dtype.hasobject else TensorSpec(dtype, shape)
@@ -214,7 +227,9 @@ cdef class TensorSliceSet:
             raise InvalidArgumentError(f"the shape must be a sequence of sizes, but is {shape!r}") from None
         element_count(&checked)
         self.dtype, self.entries = as_dtype(dtype), []
-        self.slices.rank, self.slices.item_bytes, self.slices.isa = checked.rank, self.dtype.itemsize, current_isa()
+        self.slices.rank = checked.rank
+        self.slices.item_bytes = self.dtype.itemsize
+        self.slices.isa = current_isa()
 
     def __dealloc__(self):
         for i in range(self.slices.count):
@@ -252,7 +267,7 @@ cdef class TensorSliceSet:
         if slices_find(slices, box, &piece, 1):
             other, other_tag, _ = self.entries[piece.number]
             raise InvalidArgumentError(f"the slice {str(given)!r} overlaps {str(other)!r}, tagged {other_tag!r}")
-        if slices.count & (slices.count - 1) == 0:
+        if slices.count & (slices.count - 1) == 0:  # the room doubles at each power of two
             slices.pieces = <Piece**>allocated(realloc(slices.pieces, (2 * slices.count + 1) * sizeof(Piece*)))
         piece = <Piece*>allocated(malloc(sizeof(Piece) + 3 * rank * sizeof(int64_t)))
         piece[0] = Piece(rank, len(self.entries), NULL, <int64_t*>(piece + 1), <int64_t*>(piece + 1) + 2 * rank)
@@ -294,8 +309,10 @@ cdef class TensorSliceSet:
             source, tag, data = self.entries[number]
             if data is None:
                 raise InvalidArgumentError(f"{str(given)!r} needs {str(source)!r}, tagged {tag!r}, which has no data")
-            target = None if target is None or np.may_share_memory(data, out) else target
-        target = np.empty(shape, self.dtype) if target is None else target
+            if target is not None and np.may_share_memory(data, out):
+                target = None
+        if target is None:
+            target = np.empty(shape, self.dtype)
         cdef const size_t[::1] pieces = np.array([address for _, address in found], np.uintp)
         cdef char* cursor = <char*>cnp.PyArray_DATA(target)
         for i in range(self.slices.rank):

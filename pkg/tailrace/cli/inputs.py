@@ -46,14 +46,21 @@ def _read_image(path: str, spec: TensorSpec, scale: tuple[float, float]) -> Arra
         raise InvalidArgumentError(f"{path} is an image, but the input is {spec}")
     is_planar = shape[-1] not in _MODES and shape[-3] in _MODES and (len(shape) == 4 or shape[0] != 1)
     is_grey = len(shape) == 3 and not is_planar and shape[-1] not in (*_MODES, None)
-    *sizes, channels = (*shape[-2:], shape[-3]) if is_planar else (*shape[-2:], 1) if is_grey else shape[-3:]
+    if is_planar:
+        channels, height, width = shape[-3:]
+    elif is_grey:
+        height, width = shape[-2:]
+        channels = 1
+    else:
+        height, width, channels = shape[-3:]
     try:
         image = operations.exif_transpose(images.open(path))
-        image = images.fromarray(np.uint8(np.asarray(image) >> 8)) if image.mode.startswith("I") else image
+        if image.mode.startswith("I"):  # 16 bits
+            image = images.fromarray(np.uint8(np.asarray(image) >> 8))
         image = image.convert(_MODES.get(channels or 3, "RGB"))
     except Exception as error:
         raise InvalidArgumentError(f"{path} cannot be read as an image: {error}") from error
-    image = image.resize((sizes[1] or image.width, sizes[0] or image.height), images.Resampling.BILINEAR)
+    image = image.resize((width or image.width, height or image.height), images.Resampling.BILINEAR)
     pixels = np.atleast_3d(np.asarray(image)) * ((scale[1] - scale[0]) / 255) + scale[0]
     pixels = np.moveaxis(pixels, 2, 0) if is_planar or is_grey else pixels
     return pixels[None] if len(shape) == 4 else pixels

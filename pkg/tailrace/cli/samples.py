@@ -37,17 +37,20 @@ class Sample(NamedTuple):
 def _sample(spec: TensorSpec, side: int, rank: int, plain: bool) -> Sample:
     """Unknown sizes are a batch of 1, `side`, and an image's 3 channels. Plain values are zeros and empty strings."""
     known = (None,) * rank if spec.shape is None else spec.shape
-    has_batch = len(known) != 3 or known[-1] != 3  # or else it is one image
-    guesses = [
-        1 if axis == 0 and has_batch else min(side, 3) if axis == 3 == len(known) - 1 else side
-        for axis in range(len(known))
-    ]
+    is_one_image = len(known) == 3 and known[-1] == 3
+    guesses = [side] * len(known)
+    if known and not is_one_image:
+        guesses[0] = 1
+    if len(known) == 4:
+        guesses[3] = min(side, 3)
     shape = tuple(guess if size is None else size for size, guess in zip(known, guesses))
     if spec.dtype.hasobject:
         return Sample(spec.dtype, shape, "" if plain else _TEXT)
     if plain or spec.dtype.kind == "b":
         return Sample(spec.dtype, shape, 0)
-    return Sample(spec.dtype, shape, 1 if spec.dtype.kind != "f" else None if shape else 0.5)
+    if spec.dtype.kind != "f":
+        return Sample(spec.dtype, shape, 1)
+    return Sample(spec.dtype, shape, None if shape else 0.5)
 
 
 def _ranks(inputs: Mapping[str, TensorSpec]) -> Iterator[dict[str, int]]:
@@ -61,7 +64,8 @@ def _ranks(inputs: Mapping[str, TensorSpec]) -> Iterator[dict[str, int]]:
 def guesses(inputs: Mapping[str, TensorSpec], small: bool = False) -> Iterator[dict[str, Sample]]:
     """The likeliest first. Where an image comes with other tensors of unknown size, those may be empty state."""
     seen, is_image = set(), {name: (spec.shape or [0])[-1] in (1, 3) for name, spec in inputs.items()}
-    for ranks, plain, (side, other_side) in product(_ranks(inputs), (False, True), [(32, 32)] * small + _SIDES):
+    sides = [(32, 32), *_SIDES] if small else _SIDES
+    for ranks, plain, (side, other_side) in product(_ranks(inputs), (False, True), sides):
         guess = {
             name: _sample(spec, side if is_image[name] else other_side, ranks.get(name, 0), plain)
             for name, spec in inputs.items()

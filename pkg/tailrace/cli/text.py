@@ -44,7 +44,9 @@ def parse_json(text: str, origin: str, one_line: bool = False) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         place = f"column {error.pos + 1}" if one_line else f"line {error.lineno}, column {error.colno}"
-        advice = "; JSON Lines need a name that ends in .jsonl" * (error.msg == "Extra data" and not one_line)
+        advice = ""
+        if error.msg == "Extra data" and not one_line:
+            advice = "; JSON Lines need a name that ends in .jsonl"
         raise InvalidArgumentError(f"{origin} is not valid JSON: {error.msg} at {place}{advice}") from None
     except (ValueError, RecursionError) as error:
         raise InvalidArgumentError(f"{origin} is not JSON that can be read: {error}") from None

@@ -1,4 +1,9 @@
-"""The copies and the checks that copying.pxd declares."""
+"""The copies and the checks that copying.pxd declares.
+
+A strided copy moves runs: the bytes that are adjacent in both arrays. The two innermost axes around a run make a plane,
+which simd/transpose.c copies. A plane that is too large for the cache is cut into tiles, whose rows and columns count
+as two more outer axes. Threads take ranges of tiles, and step through the outer axes as an odometer does.
+"""
 
 from libc.stdint cimport int8_t, int16_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -120,7 +125,7 @@ cdef void copy_runs(const Walk* walk, char* target, const char* source, int64_t 
     job.tile_rows, job.tile_columns = job.rows.count, job.columns.count
     if job.rows.count * job.columns.count * run > TILE_BYTES:
         tile_runs = max(TILE_BYTES // run, 1)
-        if transposed:
+        if transposed:  # nearly square, with sides that are multiples of 16
             job.tile_columns = min(job.tile_columns, max(<int64_t>TILE_SIDE, tile_runs // job.rows.count & -16))
             job.tile_rows = max(tile_runs // job.tile_columns & -16, 16)
         else:
@@ -129,10 +134,15 @@ cdef void copy_runs(const Walk* walk, char* target, const char* source, int64_t 
     elif rank == 2:
         job.copy(target, source, &job.rows, &job.columns, run)
         return
-    axes[rank - 2], axes[rank - 1] = tile_axis(&job.rows, job.tile_rows), tile_axis(&job.columns, job.tile_columns)
+    axes[rank - 2] = tile_axis(&job.rows, job.tile_rows)
+    axes[rank - 1] = tile_axis(&job.columns, job.tile_columns)
     for axis in range(rank):
         tiles *= axes[axis].count
-    job.target, job.source, job.run, job.rank, job.axes = target, source, run, rank, axes
+    job.target = target
+    job.source = source
+    job.run = run
+    job.rank = rank
+    job.axes = axes
     parallel_for(walk.threads, tiles, job.tile_rows * job.tile_columns * run // BYTES_PER_COST + 8, copy_tiles, &job)
 
 

@@ -223,7 +223,11 @@ cdef inline bint equal_at(const Tensor* x, int64_t i, int64_t j) noexcept nogil:
 
 
 cdef class Unique(CopyKernel):
-    """Of a vector of integers or strings; with a third output, also the counts."""
+    """Of a vector of integers or strings; with a third output, also the counts.
+
+    Values are numbered as they first occur, through a hash table with linear probing that is at most half full.
+    `firsts` has where each number first occurred, so the table holds no values, and the result is a gather.
+    """
 
     cdef int index_type
 

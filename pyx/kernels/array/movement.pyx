@@ -1,4 +1,8 @@
-"""Kernels that reorder, repeat and pad the elements of one tensor."""
+"""Kernels that reorder, repeat and pad the elements of one tensor.
+
+Each describes its move as counts and steps in the source and in the target, and leaves the copy to copying.pyx. A step
+of 0 repeats an axis, a negative one reverses it, and steps in another order transpose.
+"""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -314,7 +318,9 @@ cdef class Pad(CopyKernel):
         check_margins(paddings, x.shape.rank)
         shape.rank = x.shape.rank
         for axis in range(shape.rank):
-            before, size, after = int_at(paddings, 2 * axis), x.shape.dims[axis], int_at(paddings, 2 * axis + 1)
+            before = int_at(paddings, 2 * axis)
+            after = int_at(paddings, 2 * axis + 1)
+            size = x.shape.dims[axis]
             if self.mirror and max(before, after) > size - self.skip_edge:
                 fail("the padding {} is too wide to mirror an axis of size {}", max(before, after), size)
             shape.dims[axis] = before + size + after
@@ -327,8 +333,10 @@ cdef class Pad(CopyKernel):
         # The finished box grows an axis at a time, from the last, so a mirror finds the corners ready.
         copy_shape(&shape, &x.shape)
         for axis in range(shape.rank - 1, -1, -1):
-            before, size, step = int_at(paddings, 2 * axis), x.shape.dims[axis], target.steps[axis]
+            before = int_at(paddings, 2 * axis)
             after = int_at(paddings, 2 * axis + 1)
+            size = x.shape.dims[axis]
+            step = target.steps[axis]
             shape.dims[axis] = after
             self.border(call, &shape, axis, &target, corner + size * step, corner + (size - 1 - self.skip_edge) * step)
             shape.dims[axis] = before
@@ -416,7 +424,9 @@ cdef class SpaceAndBatch(CopyKernel):
         strided = space
         copy_shape(&part, &spread.shape)
         for position in range(blocks):
-            rest, in_space, in_batch = position, 0, position * part.dims[0] * batch.steps[0]
+            rest = position
+            in_space = 0
+            in_batch = position * part.dims[0] * batch.steps[0]
             for axis in range(block_shape.rank, 0, -1):
                 block = block_shape.dims[axis - 1]
                 shift = int_at(margins, 2 * axis - 2) - rest % block  # batched index i is at i * block - shift
@@ -439,7 +449,9 @@ cdef class SpaceAndDepth(CopyKernel):
     cdef int64_t block
 
     def __init__(self, bint to_depth, int64_t block_size, bint channels_first):
-        self.to_depth, self.block, self.channels_first = to_depth, block_size, channels_first
+        self.to_depth = to_depth
+        self.block = block_size
+        self.channels_first = channels_first
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef Source x

@@ -1,4 +1,8 @@
-"""Kernels that write or add values at indices."""
+"""Kernels that write or add values at indices.
+
+Each works in two passes. The first checks the indices and turns them into positions: numbers of rows in the flat
+output, with -1 for one to skip. The second, `combine`, applies the updates in order, so the last of equal indices wins.
+"""
 
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
@@ -90,9 +94,13 @@ cdef void combine_typed(
         elif mode == SUBTRACT:
             for j in range(width):
                 row[j] -= update[j]
+        elif mode == LEAST:
+            for j in range(width):
+                if update[j] < row[j]:
+                    row[j] = update[j]
         else:
             for j in range(width):
-                if update[j] < row[j] if mode == LEAST else update[j] > row[j]:
+                if update[j] > row[j]:
                     row[j] = update[j]
 
 
@@ -182,12 +190,14 @@ cdef class SparseToDense(CopyKernel):
         require_rank(call.inputs[3], 0, "the default")
         require_same_dtype(values, call.inputs[3])
         cdef const int64_t* positions = checked_positions(call, picks, count, depth, &shape, False)
-        for i in range(1, count if self.ordered else 0):
-            if positions[i] <= positions[i - 1]:
-                fail("indices[{}] is repeated or out of order", i)
+        if self.ordered:
+            for i in range(1, count):
+                if positions[i] <= positions[i - 1]:
+                    fail("indices[{}] is repeated or out of order", i)
         new_output(call, 0, values.dtype, &shape)
         fill_tensor(call.outputs[0], call.inputs[3].data, self.isa, call.threads)
-        combine(call.outputs[0], positions, count, values.data, values.shape.rank * item_size(values.dtype), 1, ASSIGN)
+        cdef int64_t step = item_size(values.dtype) if values.shape.rank else 0
+        combine(call.outputs[0], positions, count, values.data, step, 1, ASSIGN)
         return DONE
 
 
@@ -285,7 +295,8 @@ cdef class Bincount(CopyKernel):
             check_splits(splits, x.size, True)
         if self.by_row and x.shape.rank > 2:
             fail("the input has rank {}, but may have at most 2", x.shape.rank)
-        if weights.size and not (same_shape(&x.shape, &weights.shape) if self.by_row else x.size == weights.size):
+        cdef bint matches = same_shape(&x.shape, &weights.shape) if self.by_row else x.size == weights.size
+        if weights.size and not matches:
             fail("the weights must be empty or match the input")
         cdef const int64_t* values = read_indices(call, x)
         for i in range(x.size):
@@ -294,21 +305,27 @@ cdef class Bincount(CopyKernel):
         if not can_combine(weights.dtype):
             return DECLINED
         shape.rank = 0
-        append_dims(&shape, &x.shape, 0, self.by_row and x.shape.rank == 2)
+        if self.by_row and x.shape.rank == 2:
+            append_dim(&shape, x.shape.dims[0])
         if ragged:
             append_dim(&shape, splits.size - 1)
         cdef int64_t rows = dims_product(&shape, 0, shape.rank), columns = x.size // max(rows, 1)
         append_dim(&shape, size)
         new_output(call, 0, weights.dtype, &shape)
         fill_tensor(call.outputs[0], NULL, self.isa, call.threads)
+        if x.size == 0:
+            return DONE
         cdef int64_t* positions = <int64_t*>scratch(call, x.size, sizeof(int64_t))
-        for row in range(rows if x.size else 0):
-            begin, end = end, int_at(splits, row + 1) if ragged else end + columns
+        for row in range(rows):
+            begin = end
+            end = int_at(splits, row + 1) if ragged else begin + columns
             for i in range(begin, end):
                 positions[i] = row * size + values[i] if values[i] < size else -1
         cdef const char* one = <char*>&real_one
-        if weights.dtype != FLOAT32:
-            one = <char*>&narrow_one if weights.dtype == INT32 else <char*>&whole_one
+        if weights.dtype == INT32:
+            one = <char*>&narrow_one
+        elif weights.dtype == INT64:
+            one = <char*>&whole_one
         if weights.size and not self.binary:
             combine(call.outputs[0], positions, x.size, weights.data, item_size(weights.dtype), 1, ADD)
         else:

@@ -139,8 +139,10 @@ cdef class Reshape(Kernel):
                 fail("the input has {} values, but the shape needs a multiple of {}", size, known)
             shape.dims[unknown] = size // known
             known *= shape.dims[unknown]
-        if (0 if empty else known) != x.size:
-            fail("the input has {} values, but the shape has {}", x.size, 0 if empty else known)
+        if empty:
+            known = 0
+        if known != x.size:
+            fail("the input has {} values, but the shape has {}", x.size, known)
         return view_output(call, 0, x, &shape, 0)
 
 
@@ -280,7 +282,7 @@ cdef class Uniform(CopyKernel):
 cdef int check_direction(bint rising, bint falling, bint start_above, bint start_below) except -1 nogil:
     if not rising and not falling:
         fail("the step must be positive or negative")
-    if start_above if rising else start_below:
+    if (rising and start_above) or (falling and start_below):
         fail("the step leads away from the limit")
     return 0
 
@@ -289,7 +291,8 @@ cdef int integer_range(Call* call, int dtype, int64_t start, int64_t limit, int6
     cdef int64_t i
     check_direction(step > 0, step < 0, start > limit, start < limit)
     cdef uint64_t distance = <uint64_t>(limit - start if step > 0 else start - limit)
-    cdef uint64_t steps = (distance - 1) // <uint64_t>(step if step > 0 else -step) + 1 if distance else 0
+    cdef uint64_t stride = <uint64_t>(step if step > 0 else -step)
+    cdef uint64_t steps = (distance - 1) // stride + 1 if distance else 0
     cdef int64_t count = <int64_t>min(steps, <uint64_t>INT64_MAX)
     cdef char* output = new_vector(call, 0, dtype, count)
     if dtype == INT32:

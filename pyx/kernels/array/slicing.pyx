@@ -237,17 +237,25 @@ cdef inline int64_t slice_bound(int64_t index, int64_t size, int64_t stride) noe
 
 
 cdef class StridedSlice(CopyKernel):
+    """Entry i of begin, end and strides is one item of a Python index, and bit i of the masks says of which kind.
+
+    The entries become a Region of the input: an offset, and a count and a step for each axis of the result.
+    """
+
     cdef int64_t begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_mask
 
     def __init__(self, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask):
-        self.begin_mask, self.end_mask, self.ellipsis_mask = begin_mask, end_mask, ellipsis_mask
-        self.new_axis_mask, self.shrink_mask = new_axis_mask, shrink_axis_mask
+        self.begin_mask = begin_mask
+        self.end_mask = end_mask
+        self.ellipsis_mask = ellipsis_mask
+        self.new_axis_mask = new_axis_mask
+        self.shrink_mask = shrink_axis_mask
 
     cdef int select(self, Call* call, Region* region) except -1 nogil:
         cdef const Shape* shape = &call.inputs[0].shape
         cdef int64_t steps[MAX_RANK]
         cdef int64_t i, count = call.inputs[1].size
-        cdef int axis = 0, skipped = shape.rank
+        cdef int axis = 0, skipped = shape.rank  # the axes that no entry names, which the ellipsis stands for
         for i in range(1, 4):
             require_index_type(call.inputs[i], "a slice's bounds and strides")
             if call.inputs[i].shape.rank != 1 or call.inputs[i].size != count or count >= 32:
@@ -255,7 +263,8 @@ cdef class StridedSlice(CopyKernel):
         if self.ellipsis_mask & (self.ellipsis_mask - 1):
             fail("a slice may have only one ellipsis")
         for i in range(count):
-            skipped -= not (self.ellipsis_mask | self.new_axis_mask) >> i & 1
+            if not (self.ellipsis_mask | self.new_axis_mask) >> i & 1:
+                skipped -= 1
         if skipped < 0:
             fail("the slice has {} indices, but the input has rank {}", shape.rank - skipped, shape.rank)
         dense_steps(shape, steps)
@@ -264,7 +273,8 @@ cdef class StridedSlice(CopyKernel):
             if i == count or self.ellipsis_mask >> i & 1:  # a slice without an ellipsis ends in one
                 while skipped:
                     add_axis(region, shape.dims[axis], steps[axis])
-                    axis, skipped = axis + 1, skipped - 1
+                    axis += 1
+                    skipped -= 1
             elif self.new_axis_mask >> i & 1:
                 add_axis(region, 1, 0)
             else:
@@ -284,12 +294,18 @@ cdef class StridedSlice(CopyKernel):
                 fail("the index {} is out of range for an axis of size {}", begin, size)
             region.offset += (begin + size if begin < 0 else begin) * step
             return 0
-        begin = (0 if stride > 0 else size - 1) if self.begin_mask >> i & 1 else slice_bound(begin, size, stride)
-        end = (size if stride > 0 else -1) if self.end_mask >> i & 1 else slice_bound(end, size, stride)
+        begin = slice_bound(begin, size, stride)
+        end = slice_bound(end, size, stride)
+        if self.begin_mask >> i & 1:
+            begin = 0 if stride > 0 else size - 1
+        if self.end_mask >> i & 1:
+            end = size if stride > 0 else -1
         if stride == 1:
             count = max(end - begin, 0)
-        elif begin < end if stride > 0 else begin > end:
-            count = (end - begin - (1 if stride > 0 else -1)) // stride + 1
+        elif stride > 0 and begin < end:
+            count = (end - begin - 1) // stride + 1
+        elif stride < 0 and begin > end:
+            count = (end - begin + 1) // stride + 1
         region.offset += begin * step
         return add_axis(region, count, stride * step)
 

@@ -182,7 +182,8 @@ cdef class ListSet(Kernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef int64_t index = read_int(call.inputs[1], "the index")
         cdef Sequence* sequence = changed_list(call)
-        cover(sequence, &index, self.grows)
+        if self.grows:
+            cover(sequence, &index, 1)
         sequence_write(sequence, index, call.inputs[2])
         return DONE
 
@@ -200,7 +201,7 @@ cdef class ListStack(Typed):
     cdef int run(self, Call* call) except -1 nogil:
         cdef Sequence* sequence = self.source(call, LIST)
         cdef Shape hint
-        if -1 != self.number != sequence.size:
+        if self.number != -1 and self.number != sequence.size:
             fail("the list has {} elements, but the op expects {}", sequence.size, self.number)
         read_shape(call.inputs[1], &hint)
         sequence_gather(output_slot(call, 0), call.arena, sequence, NULL, sequence.size, hint)
@@ -254,10 +255,11 @@ cdef class ListElementShape(Typed):
         cdef int axis, dtype = INT64 if self.dtype == INT64 else INT32
         if shape.rank < 0:
             new_scalar(call, 0, dtype)
-        else:
-            new_vector(call, 0, dtype, shape.rank)
-        for axis in range(call.outputs[0].size):
-            set_int(call.outputs[0], axis, shape.dims[axis] if shape.rank > 0 else -1)
+            set_int(call.outputs[0], 0, -1)
+            return DONE
+        new_vector(call, 0, dtype, shape.rank)
+        for axis in range(shape.rank):
+            set_int(call.outputs[0], axis, shape.dims[axis])
         return DONE
 
 

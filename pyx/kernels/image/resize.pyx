@@ -1,4 +1,9 @@
-"""Bilinear and nearest-neighbour resampling of whole images and of boxes. Coordinates round as TensorFlow's do."""
+"""Bilinear and nearest-neighbour resampling of whole images and of boxes. Coordinates round as TensorFlow's do.
+
+Images are [image, height, width, channel], and threads share out the output's rows. A Sample says between which two
+source pixels an output lies, and those of the columns are found once for an image. A bilinear row blends two source
+rows that have already been brought to the output's width, and which the next row can often use again.
+"""
 
 from libc.math cimport INFINITY, NAN, ceilf, floorf, isfinite, ldexpf, roundf
 from libc.stdint cimport INT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -206,13 +211,16 @@ cdef void resample_rows(void* argument, int64_t begin, int64_t end, int worker) 
     cdef Sample row
     cdef View view
     cdef char* work = job.work + worker * job.work_bytes
-    view.lines[0], view.lines[1] = <float*>work, <float*>(work + aligned_bytes(length))
+    view.lines[0] = <float*>work
+    view.lines[1] = <float*>(work + aligned_bytes(length))
     view.floats = <float*>(work + 2 * aligned_bytes(length))
     view.columns = <Sample*>(<char*>view.floats + aligned_bytes(job.width * job.channels))
     aim(job, &view, image, False)
     for index in range(begin, end):
         if y == job.output_height:
-            image, y, previous = image + 1, 0, OUTSIDE
+            image += 1
+            y = 0
+            previous = OUTSIDE
             aim(job, &view, image, True)
         row = locate(job, &view.rows, y)
         y += 1
@@ -260,7 +268,8 @@ cdef int resample(Call* call, Job* job, int dtype, const Shape* shape) except -1
     job.images, job.output = call.inputs[0], call.outputs[0]
     if job.output.size == 0:
         return DONE
-    job.height, job.width, job.channels = job.images.shape.dims[1], job.images.shape.dims[2], shape.dims[3]
+    job.height, job.width = job.images.shape.dims[1], job.images.shape.dims[2]
+    job.channels = shape.dims[3]
     job.output_height, job.output_width = shape.dims[1], shape.dims[2]
     cdef int64_t length = job.output_width * job.channels
     job.work_bytes = 2 * aligned_bytes(length) + aligned_bytes(job.width * job.channels)

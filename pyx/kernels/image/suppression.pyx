@@ -41,12 +41,17 @@ cdef void sift_down(Candidate* heap, int64_t size, int64_t position) noexcept no
         child += child + 1 < size and precedes(heap + child + 1, heap + child)
         if not precedes(heap + child, &moving):
             break
-        heap[position], position, child = heap[child], child, 2 * child + 1
+        heap[position] = heap[child]
+        position = child
+        child = 2 * child + 1
     heap[position] = moving
 
 
 cdef inline float shared_length(const float* a, const float* b) noexcept nogil:
-    return max(min(max(a[0], a[2]), max(b[0], b[2])) - max(min(a[0], a[2]), min(b[0], b[2])), <float>0)
+    """Along one axis. A box is [y1, x1, y2, x2], with its corners in either order."""
+    cdef float start = max(min(a[0], a[2]), min(b[0], b[2]))
+    cdef float end = min(max(a[0], a[2]), max(b[0], b[2]))
+    return max(end - start, <float>0)
 
 
 cdef inline float overlap(const float* a, const float* b) noexcept nogil:
@@ -58,6 +63,10 @@ cdef inline float overlap(const float* a, const float* b) noexcept nogil:
 cdef int64_t select(
     Candidate* chosen, int64_t most, Candidate* heap, const Tensor* boxes, const Tensor* scores, Thresholds limits
 ) noexcept nogil:
+    """Compare the best candidate with those chosen since its last turn, each of which may lower its score.
+
+    If its score holds, it is chosen. If that falls to the threshold, it is dropped. Otherwise it sinks in the heap.
+    """
     cdef const float* corners = <float*>boxes.data
     cdef const float* score = <float*>scores.data
     cdef int64_t i, size = 0, count = 0

@@ -246,7 +246,9 @@ cdef class LeakyRelu(Elementwise):
 
     def __init__(self, float alpha):
         self.alpha = alpha
-        self.slope.dtype, self.slope.size, self.slope.data = FLOAT32, 1, <char*>&self.alpha
+        self.slope.dtype = FLOAT32
+        self.slope.size = 1
+        self.slope.data = <char*>&self.alpha
 
     cdef int run(self, Call* call) except -1 nogil:
         if call.inputs[0].dtype != FLOAT32:
@@ -417,7 +419,10 @@ cdef class Select(Elementwise):
         if size == condition.size <= SERIAL_SIZE and a.size in (1, size) and b.size in (1, size):
             selection.loop(size, <const uint8_t*>condition.data, a.data, b.data, form, job.out)
         elif size:
-            job.body, job.state, job.count, job.out_item = select_body, &selection, 3, selection.item
+            job.body = select_body
+            job.state = &selection
+            job.count = 3
+            job.out_item = selection.item
             job.operands[0] = Operand(condition.data, &aligned, 1)
             job.operands[1], job.operands[2] = operand(a), operand(b)
             run_broadcast(&job, &shape, call.threads, 3)

@@ -61,6 +61,7 @@ cdef struct Ranking:
 
 
 cdef void keep_best(const Ranking* job, Entry* heap, int64_t start) noexcept nogil:
+    """Make a heap of a row's first k elements, and let each later one that beats the root take its place."""
     cdef const float* floats = <const float*>job.x.data + start if job.x.dtype == FLOAT32 else NULL
     cdef int64_t i, key, length = job.length
     cdef float bar
@@ -84,7 +85,7 @@ cdef void top_task(void* opaque, int64_t begin, int64_t end, int worker) noexcep
     cdef int64_t row, rank, source, target
     for row in range(begin, end):
         keep_best(job, heap, row * job.length)
-        for rank in range(job.k - 1, -1, -1):
+        for rank in range(job.k - 1, -1, -1):  # the heap gives up its lowest first
             source, target = row * job.length + heap.position, row * job.k + rank
             if job.x.dtype == INT64:
                 memcpy(job.values.data + 8 * target, job.x.data + 8 * source, 8)

@@ -1,4 +1,9 @@
-"""Ops that work along axes: reductions, ArgMax, scans and softmax."""
+"""Ops that work along axes: reductions, ArgMax, scans and softmax.
+
+A pass sees its input as [outer, length, inner] and works along the middle axis. Where inner is 1, that is a contiguous
+row, which is folded in vectors. Otherwise each lane of a vector follows a column of its own. A reduction over axes that
+are not neighbours takes several passes, through scratch memory.
+"""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -105,7 +110,9 @@ cdef class AlongAxes(Kernel):
         self.loops = reduce_kernels(current_isa())
 
     cdef inline void begin(self, Pass* job, const Tensor* x) noexcept nogil:
-        job.loops, job.op, job.kind = self.loops, self.op, loop_type(x.dtype)
+        job.loops = self.loops
+        job.op = self.op
+        job.kind = loop_type(x.dtype)
         job.source, job.item = x.data, item_size(x.dtype)
 
 
@@ -120,16 +127,14 @@ cdef int split_at_axis(Pass* job, const Shape* shape, const Tensor* given) excep
 cdef void rows_task(void* opaque, int64_t begin, int64_t end, int worker) noexcept nogil:
     cdef const Pass* job = <Pass*>opaque
     cdef RowLoop loop = job.loops.rows[job.kind][job.op]
-    cdef int64_t i, start
+    cdef int64_t i, start, offset
     if job.segments == 1:
         loop(end - begin, job.length, job.source + begin * job.length * job.item, job.target + begin * job.item)
         return
     for i in range(begin, end):
         start = i % job.segments * job.segment
-        loop(
-            1, min(job.segment, job.length - start), job.source + (i // job.segments * job.length + start) * job.item,
-            job.target + i * job.item,
-        )
+        offset = i // job.segments * job.length + start
+        loop(1, min(job.segment, job.length - start), job.source + offset * job.item, job.target + i * job.item)
 
 
 cdef void columns_task(void* opaque, int64_t begin, int64_t end, int worker) noexcept nogil:
@@ -248,7 +253,10 @@ cdef class Reduce(AlongAxes):
                 divide_sums(call.outputs[0], out, 0)
             return DONE
         if self.mean and x.dtype == INT32:  # the sum may not overflow
-            job.source, job.kind, job.item, out = <const char*>read_ints(call, x, "the input"), RD_INT64, 8, NULL
+            job.source = <const char*>read_ints(call, x, "the input")
+            job.kind = RD_INT64
+            job.item = sizeof(int64_t)
+            out = NULL
         reduce_axes(call, &job, &x.shape, axes, out)
         if self.mean:
             divide_sums(call.outputs[0], job.source, count)
@@ -290,7 +298,8 @@ cdef class ArgExtreme(AlongAxes):
         for i in range(x.shape.rank):
             if i != axis:
                 append_dim(&shape, x.shape.dims[i])
-        job.target, job.wide_positions = new_output(call, 0, INT64 if self.wide else INT32, &shape), self.wide
+        job.target = new_output(call, 0, INT64 if self.wide else INT32, &shape)
+        job.wide_positions = self.wide
         if x.size:
             parallel_for(call.threads, job.outer * job.inner, 8 + job.length // 2, position_task, &job)
         return DONE
@@ -310,7 +319,9 @@ cdef class Scan(AlongAxes):
     cdef bint exclusive, reverse
 
     def __init__(self, str name, bint exclusive, bint reverse):
-        self.op, self.exclusive, self.reverse = COMBINERS[name], exclusive, reverse
+        self.op = COMBINERS[name]
+        self.exclusive = exclusive
+        self.reverse = reverse
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Tensor* x = call.inputs[0]
@@ -319,7 +330,9 @@ cdef class Scan(AlongAxes):
         if job.kind < 0 or self.loops.scan[job.kind][job.op] == NULL:
             return DECLINED
         split_at_axis(&job, &x.shape, call.inputs[1])
-        job.target, job.exclusive, job.reverse = new_output(call, 0, x.dtype, &x.shape), self.exclusive, self.reverse
+        job.target = new_output(call, 0, x.dtype, &x.shape)
+        job.exclusive = self.exclusive
+        job.reverse = self.reverse
         if x.size:
             parallel_for(call.threads, job.outer, job.length * pieces(job.inner, 8), scan_task, &job)
         return DONE

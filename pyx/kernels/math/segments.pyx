@@ -58,9 +58,13 @@ cdef inline void combine(number* target, const number* row, int64_t width, int m
     if mode == PRODUCT:
         for j in range(width):
             target[j] *= row[j]
-    elif mode == LEAST or mode == GREATEST:
+    elif mode == LEAST:
         for j in range(width):
-            if row[j] != row[j] or (row[j] < target[j] if mode == LEAST else row[j] > target[j]):
+            if row[j] != row[j] or row[j] < target[j]:  # NaN wins
+                target[j] = row[j]
+    elif mode == GREATEST:
+        for j in range(width):
+            if row[j] != row[j] or row[j] > target[j]:
                 target[j] = row[j]
     else:
         for j in range(width):
@@ -68,15 +72,23 @@ cdef inline void combine(number* target, const number* row, int64_t width, int m
 
 
 cdef void reduce_rows(const Job* job, number* target, const number* source, number highest) noexcept nogil:
+    """Start each row of `target` at the mode's identity, fold the source's rows into it in order, and then divide."""
     cdef int64_t i, j, segment, width = job.width
-    cdef number divisor, start = job.mode == PRODUCT
+    cdef number divisor, start = 0
     cdef const number* row
-    if job.mode == LEAST or job.mode == GREATEST:
-        start = highest if job.mode == LEAST else -highest - (number is int32_t or number is int64_t)
+    if job.mode == PRODUCT:
+        start = 1
+    elif job.mode == LEAST:
+        start = highest
+    elif job.mode == GREATEST:
+        start = -highest
+        if number is int32_t or number is int64_t:
+            start -= 1
     for i in range(job.segments * width):
         target[i] = start
     for i in range(job.count):
-        segment, row = job.ids[i], source + (job.rows[i] if job.rows != NULL else i) * width
+        segment = job.ids[i]
+        row = source + (job.rows[i] if job.rows != NULL else i) * width
         if job.rows != NULL and i + AHEAD < job.count:
             tr_prefetch(source + job.rows[i + AHEAD] * width)
         if segment < 0:
@@ -129,9 +141,10 @@ cdef class Segments(Kernel):
             job.segments = read_int(call.inputs[call.input_count - 1], "num_segments")
         elif ids.size:
             job.segments = checked_product(job.ids[ids.size - 1], 1) + 1
-        for i in range(ids.size):
-            if self.ordered and job.ids[i] < (job.ids[i - 1] if i else 0):
-                fail("the segment id at position {} is negative or out of order", i)
+        if self.ordered:
+            for i in range(ids.size):
+                if job.ids[i] < (job.ids[i - 1] if i else 0):
+                    fail("the segment id at position {} is negative or out of order", i)
         for i in range(ids.size):
             if job.ids[i] >= job.segments:
                 fail("the segment id {} at position {} is not below {}", job.ids[i], i, job.segments)

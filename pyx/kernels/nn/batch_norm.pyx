@@ -1,4 +1,10 @@
-"""FusedBatchNorm for float32, with given statistics or with those of the batch."""
+"""FusedBatchNorm for float32, with given statistics or with those of the batch.
+
+y = (x - mean) * scale / sqrt(variance + epsilon) + offset, where x is seen as [outer, channels, inner]. With channels
+first, threads take whole channels, and a channel's numbers are constant along each run of `inner`. With channels last,
+those numbers are repeated to the length of a row of several pixels, so that few channels still fill the vectors.
+The variance is measured about the mean in a second pass, which loses less than a sum of squares would.
+"""
 
 from libc.math cimport sqrtf
 from libc.stdint cimport int64_t
@@ -116,10 +122,15 @@ cdef void row_moments(const Job* job, double* sums, float* moments, bint squared
         moments[i] = <float>(sums[i] / job.outer)
 
 
+cdef inline bint is_short(int64_t row_length) noexcept nogil:
+    """A row that ends in a partial vector must be longer to repay that."""
+    return row_length < (128 if row_length % 16 == 0 else 512)
+
+
 cdef int normalize_channels_last(Call* call, Job* job) except -1 nogil:
     cdef int64_t channel, pixels = 1
     cdef double* sums
-    while pixels < job.outer and pixels * job.channels < (128 if pixels * job.channels % 16 == 0 else 512):
+    while pixels < job.outer and is_short(pixels * job.channels):
         pixels *= 2
     job.row_length = pixels * job.channels
     job.tiles = <float*>scratch(call, job.row_length, 3 * sizeof(float))

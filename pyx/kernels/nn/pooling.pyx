@@ -1,4 +1,8 @@
-"""Max and average pooling of float32, over two or three spatial axes."""
+"""Max and average pooling of float32, over two or three spatial axes.
+
+The input is [image, depth, height, width, channel], with a depth of 1 for two axes. Threads share out the output's
+rows. Here each row's window is clipped along the depth and the height, and simd/pooling.c does the rest.
+"""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -66,8 +70,12 @@ cdef void pool_rows(void* argument, int64_t begin, int64_t end, int worker) noex
 cdef void describe_rows(Job* job, int64_t channels) noexcept nogil:
     cdef const Axis* width = &job.window.width
     cdef int64_t room = width.input + width.before - width.size
-    job.row.channels, job.row.input_width, job.row.output_width = channels, width.input, width.output
-    job.row.size, job.row.stride, job.row.before = width.size, width.stride, width.before
+    job.row.channels = channels
+    job.row.input_width = width.input
+    job.row.output_width = width.output
+    job.row.size = width.size
+    job.row.stride = width.stride
+    job.row.before = width.before
     job.row.first_whole = (width.before + width.stride - 1) // width.stride
     job.row.end_whole = 0 if room < 0 else min(room // width.stride + 1, width.output)
     job.row.plane_step = job.window.height.input * width.input * channels
@@ -84,7 +92,9 @@ cdef class Pool(Kernel):
     def __init__(self, window, bint channels_first, bint average, float start):
         self.kernels = pool_kernels(current_isa())
         window_init(&self.window, window)
-        self.channels_first, self.average, self.start = channels_first, average, start
+        self.channels_first = channels_first
+        self.average = average
+        self.start = start
 
     cdef bint read_spatial(self, const Tensor* tensor, int64_t* height, int64_t* width) noexcept nogil:
         """False unless the tensor has a positive value for each spatial axis, and 1 for the other two."""

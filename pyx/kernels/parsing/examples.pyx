@@ -1,4 +1,11 @@
-"""Parses serialised tf.Examples straight from protobuf's wire format. Strings are not copied until the step ends."""
+"""Parses serialised tf.Examples straight from protobuf's wire format. Strings are not copied until the step ends.
+
+One pass over the examples looks each key up in a hash table, and notes where that feature's bytes lie. Then each
+feature is read twice: to count its values, which sizes its outputs, and to write them.
+
+    Example {1: Features}    Features {1: entries of {1: key, 2: Feature}}
+    Feature {1: BytesList, or 2: FloatList, or 3: Int64List}    each list {1: values, which may be packed}
+"""
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
@@ -92,6 +99,13 @@ cdef inline bint is_message(const Field* field, int number) noexcept nogil:
     return field.tag == <uint64_t>(number << 3 | DELIMITED)
 
 
+cdef inline int list_field(int dtype) noexcept nogil:
+    """The field of a Feature that holds values of the dtype."""
+    if dtype == STRING:
+        return 1
+    return 2 if dtype == FLOAT32 else 3
+
+
 cdef int refuse(const Column* column, int64_t row, const char* cause) except -1 with gil:
     key = column.key.data[:min(column.key.length, 200)].decode(errors="replace") if column.key.length else ""
     raise InvalidArgumentError(f"the feature {key!r} of example {row} {cause.decode()}")
@@ -104,7 +118,7 @@ cdef int64_t read_values(const Column* column, int64_t row, char* target) except
     cdef int64_t count = 0
     if not next_field(&rest, &field):
         return 0
-    if not is_message(&field, 1 if column.dtype == STRING else 2 if column.dtype == FLOAT32 else 3):
+    if not is_message(&field, list_field(column.dtype)):
         refuse(column, row, "has another dtype than the op states")
     rest = field.body
     while next_field(&rest, &field):
@@ -151,12 +165,17 @@ cdef int find_features(Index index, Span example, int64_t row) except -1 nogil:
     cdef Span key, value
     cdef Column* column
     while next_field(&example, &features):
-        while is_message(&features, 1) and next_field(&features.body, &entry):
+        if not is_message(&features, 1):
+            continue
+        while next_field(&features.body, &entry):
             if not is_message(&entry, 1):
                 malformed()
             key = value = Span(entry.body.data, 0)
             while next_field(&entry.body, &part):
-                key, value = part.body if is_message(&part, 1) else key, part.body if is_message(&part, 2) else value
+                if is_message(&part, 1):
+                    key = part.body
+                elif is_message(&part, 2):
+                    value = part.body
             column = slot_of(index, key)[0]
             if column != NULL:
                 column.features[row] = value
@@ -172,6 +191,7 @@ cdef int write_values(Call* call, int output, const Column* column) except -1 no
 
 
 cdef int write_sparse(Call* call, int output, int step, const Column* column, bint batched) except -1 nogil:
+    """An index is (row, i). Without a batch it is (i), which then overwrites the row."""
     cdef int64_t* indices = <int64_t*>new_matrix(call, output, INT64, column.total, 1 + batched)
     cdef int64_t row, i
     for row in range(column.rows):
@@ -190,21 +210,24 @@ cdef int write_ragged(Call* call, int output, int step, const Column* column, in
     new_vector(call, output + step, dtype, column.rows + 1 if batched else 0)
     for row in range(call.outputs[output + step].size):
         set_int(call.outputs[output + step], row, total)
-        total += column.counts[row] if row < column.rows else 0
+        if row < column.rows:
+            total += column.counts[row]
     return write_values(call, output, column)
 
 
 cdef int write_dense(
     Call* call, const int64_t* about, const Column* column, const Tensor* default, bint batched
 ) except -1 nogil:
+    """A feature whose first size is unknown is padded to the widest row. Any other has its default where missing."""
     cdef bint pads = about[RANK] > 0 and about[DIMS] < 0
-    cdef int64_t row, i, odd, size = item_size(column.dtype)
+    cdef int64_t row, i, odd, count, size = item_size(column.dtype)
     cdef Shape shape
     shape.rank, shape.dims[0] = batched, 1
     for i in range(about[RANK]):
         append_dim(&shape, 1 if pads and i == 0 else about[DIMS + i])
     cdef int64_t each = element_count(&shape), width = column.widest if pads else each
-    if default.dtype != column.dtype or (default.size != 1 if pads else default.size not in (0, each)):
+    cdef bint default_fits = default.size == 1 if pads else default.size in (0, each)
+    if default.dtype != column.dtype or not default_fits:
         refuse(column, 0, "has a default of another dtype or size")
     if pads:
         shape.dims[batched] = width // max(each, 1)
@@ -218,10 +241,12 @@ cdef int write_dense(
             refuse(column, row, "is missing, and has no default")
     cdef char* cursor = new_output(call, <int>about[OUTPUT], column.dtype, &shape)
     for row in range(column.rows):
-        if not pads and not column.features[row].length:
+        count = read_values(column, row, cursor)
+        if pads:
+            for i in range(count, width):
+                memcpy(cursor + i * size, default.data, size)
+        elif not column.features[row].length:
             memcpy(cursor, default.data, byte_size(default))
-        for i in range(read_values(column, row, cursor), width if pads else 0):
-            memcpy(cursor + i * size, default.data, size)
         cursor += width * size
     return 0
 
@@ -237,14 +262,19 @@ cdef class ParseExamples(Kernel):
     cdef int sparse, dense, ragged
 
     def __init__(self, list sparse, list dense, list ragged):
-        s, d, r = self.sparse, self.dense, self.ragged = len(sparse), len(dense), len(ragged)
+        self.sparse = len(sparse)
+        self.dense = len(dense)
+        self.ragged = len(ragged)
+        first_dense = 3 * len(sparse)  # among the outputs
+        first_ragged = first_dense + len(dense)
         rows = [[SPARSE, dtype, 0, i, 0] for i, dtype in enumerate(sparse)]
         for i, (dtype, shape) in enumerate(dense):
             if shape is None or len(shape) >= MAX_RANK or None in shape[1:]:
                 fail("a dense feature's shape must be known, but for its first size")
-            rows.append([DENSE, dtype, 0, 3 * s + i, len(shape), *[-1 if size is None else size for size in shape]])
+            dims = [-1 if size is None else size for size in shape]
+            rows.append([DENSE, dtype, 0, first_dense + i, len(dims), *dims])
         for i, (dtype, splits) in enumerate(ragged):
-            rows.append([RAGGED, dtype, INT32 if splits == INT32 else INT64, 3 * s + d + i, 0])
+            rows.append([RAGGED, dtype, INT32 if splits == INT32 else INT64, first_ragged + i, 0])
         if not all([row[DTYPE] in (FLOAT32, INT64, STRING) for row in rows]):
             fail("a feature must be float32, int64 or string")
         padded = [row + [0] * (DIMS + MAX_RANK - len(row)) for row in rows]
@@ -288,11 +318,14 @@ cdef class ParseExamples(Kernel):
         cdef int64_t* counts = <int64_t*>scratch(call, rows, sizeof(int64_t))
         for k in range(self.sparse + self.dense + self.ragged):
             about = &self.features[k, 0]
-            column.dtype, column.rows, column.counts = <int>about[DTYPE], rows, counts
+            column.dtype = <int>about[DTYPE]
+            column.rows = rows
+            column.counts = counts
             column.total = column.widest = 0
             for row in range(rows):
                 counts[row] = read_values(column, row, NULL)
-                column.total, column.widest = column.total + counts[row], max(column.widest, counts[row])
+                column.total += counts[row]
+                column.widest = max(column.widest, counts[row])
             if about[KIND] == SPARSE:
                 write_sparse(call, <int>about[OUTPUT], self.sparse, column, batched)
             elif about[KIND] == RAGGED:

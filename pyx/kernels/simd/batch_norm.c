@@ -1,3 +1,5 @@
+/* The loops of batch normalisation. A `run` is contiguous floats of one channel, which share a mean, a factor and an
+   offset. In a `row`, each float has its own. Long sums are kept in double precision. */
 #include "batch_norm.h"
 
 enum { BLOCK = 128 * VL }; /* floats summed in single precision */

@@ -175,7 +175,9 @@ static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
             f32_Pow_vs(1, a, (const T *)b + i, (R *)out + i);                                                          \
     }
 
-/* The ops, as X(kind of loop, operand type, op, result type, expression). */
+/* The ops, as X(kind of loop, operand type, op, result type, expression). Each table is expanded twice: to define its
+   loops, and to list them in the struct at the end of this file. The formatter would take `x * y` for a declaration. */
+/* clang-format off */
 
 #define FLOAT_UNARY(X)                                                                                                 \
     X(VECTOR, f32, Abs, f32, v_abs(x))                                                                                 \
@@ -221,7 +223,7 @@ static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
     X(PLAIN, T, Abs, T, x < 0 ? -x : x)                                                                                \
     X(PLAIN, T, Neg, T, -x)                                                                                            \
     X(PLAIN, T, Sign, T, (x > 0) - (x < 0))                                                                            \
-    X(PLAIN, T, Square, T, x *x)                                                                                       \
+    X(PLAIN, T, Square, T, x * x)                                                                                      \
     X(PLAIN, T, Relu, T, x < 0 ? 0 : x)                                                                                \
     X(PLAIN, T, Invert, T, ~x)
 
@@ -254,10 +256,10 @@ static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
 #define INTEGER_BINARY(X, T)                                                                                           \
     X(SYMMETRIC, T, Add, T, x + y)                                                                                     \
     X(PLAIN, T, Sub, T, x - y)                                                                                         \
-    X(SYMMETRIC, T, Mul, T, x *y)                                                                                      \
+    X(SYMMETRIC, T, Mul, T, x * y)                                                                                     \
     X(SYMMETRIC, T, Maximum, T, x > y ? x : y)                                                                         \
     X(SYMMETRIC, T, Minimum, T, x < y ? x : y)                                                                         \
-    X(SYMMETRIC, T, BitwiseAnd, T, x &y)                                                                               \
+    X(SYMMETRIC, T, BitwiseAnd, T, x & y)                                                                              \
     X(SYMMETRIC, T, BitwiseOr, T, x | y)                                                                               \
     X(SYMMETRIC, T, BitwiseXor, T, x ^ y)                                                                              \
     X(PLAIN, T, LeftShift, T, (uint64_t)x << shift_count(y, 8 * sizeof x))                                             \
@@ -273,7 +275,9 @@ static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
 
 #define BINARY(X)                                                                                                      \
     FLOAT_BINARY(X)                                                                                                    \
-    INTEGER_BINARY(X, i32) INTEGER_BINARY(X, i64) X(SYMMETRIC, b8, LogicalAnd, b8, (x != 0) & (y != 0))                \
+    INTEGER_BINARY(X, i32)                                                                                             \
+    INTEGER_BINARY(X, i64)                                                                                             \
+    X(SYMMETRIC, b8, LogicalAnd, b8, (x != 0) & (y != 0))                                                              \
     X(SYMMETRIC, b8, LogicalOr, b8, (x | y) != 0)                                                                      \
     X(SYMMETRIC, b8, Equal, b8, !x == !y)                                                                              \
     X(SYMMETRIC, b8, NotEqual, b8, !x != !y)                                                                           \
@@ -282,8 +286,8 @@ static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
 
 /* C leaves a float outside an integer's range undefined. These give what TensorFlow's vector code does on x86. */
 #define CASTS_FROM_FLOAT(X, T)                                                                                         \
-    X(PLAIN, T, to_i32, i32, fabs(x) < 0x1p31 ? x : (T) - 0x1p31)                                                      \
-    X(PLAIN, T, to_i64, i64, fabs(x) < 0x1p63 ? x : (T) - 0x1p63)                                                      \
+    X(PLAIN, T, to_i32, i32, fabs(x) < 0x1p31 ? x : (T)-0x1p31)                                                        \
+    X(PLAIN, T, to_i64, i64, fabs(x) < 0x1p63 ? x : (T)-0x1p63)                                                        \
     X(PLAIN, T, to_u8, u8, saturated_byte((i32)(fabs(x) < 0x1p31 ? x : 0)))                                            \
     X(PLAIN, T, to_b8, b8, x != 0)
 #define CASTS_TO_FLOAT(X, T)                                                                                           \
@@ -313,6 +317,8 @@ TR_INLINE i32 saturated_byte(i32 x) { return x < 0 ? 0 : x > 255 ? 255 : x; }
     X(PLAIN, b8, to_i64, i64, x != 0)                                                                                  \
     X(PLAIN, b8, to_u8, u8, x != 0)
 
+/* clang-format on */
+
 #define DEFINE_UNARY(kind, T, op, R, value) kind##_UNARY(T, op, R, value)
 #define DEFINE_BINARY(kind, T, op, R, value) kind##_BINARY(T, op, R, value)
 UNARY(DEFINE_UNARY)
@@ -324,7 +330,9 @@ typedef union {
     uint32_t bits;
 } Word;
 
-/* Neither conversion meets a subnormal float32, so flushing those does not change them. */
+/* A half has 5 bits of exponent with a bias of 15, and a float 8 with a bias of 127: hence the 112. Both conversions
+   work out a normal and a subnormal result and pick one by a mask, so that they vectorise. Neither meets a subnormal
+   float32, so flushing those does not change them. */
 TR_INLINE float widen_half(uint32_t half) {
     uint32_t size = half & 0x7fff, subnormal = 0u - (size < 0x400);
     Word small = {.value = (float)(i32)size * 0x1p-24f};
@@ -336,7 +344,8 @@ TR_INLINE uint32_t narrow_to_half(float x) {
     uint32_t bits = (Word){.value = x}.bits, size = bits & 0x7fffffff, subnormal = 0u - (size < 113u << 23);
     uint32_t small = (Word){.value = fabsf(x) + 0.5f}.bits & 0x7ff; /* the sum rounds to a multiple of 2^-24 */
     uint32_t normal = (size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13;
-    normal = size > 0x7f800000 ? 0x7e00 : normal > 0x7c00 ? 0x7c00 : normal;
+    normal = normal > 0x7c00 ? 0x7c00 : normal;   /* infinity */
+    normal = size > 0x7f800000 ? 0x7e00 : normal; /* NaN */
     return (small & subnormal) | (normal & ~subnormal) | (bits >> 16 & 0x8000);
 }
 

@@ -1,3 +1,6 @@
+/* Loops along one axis. A `rows` loop folds each contiguous row to one number: floats go into vectors of partial
+   results, whose lanes are folded last. A `columns` loop folds rows that lie `stride` apart, with a lane for each
+   column. As in TensorFlow, a NaN wins Max and Min, and never wins ArgMax or ArgMin. */
 #include "reduce.h"
 
 #include <float.h>
@@ -51,8 +54,10 @@ TR_INLINE vf v_load_filled(const float *p, int64_t n, vf filler) {
         vf a = v_set(identity), b = a, c = a, d = a;                                                                   \
         if (n >= 4 * VL) {                                                                                             \
             for (; n >= 4 * VL; n -= 4 * VL, p += 4 * VL) {                                                            \
-                a = combine(a, v_load(p)), b = combine(b, v_load(p + VL));                                             \
-                c = combine(c, v_load(p + 2 * VL)), d = combine(d, v_load(p + 3 * VL));                                \
+                a = combine(a, v_load(p));                                                                             \
+                b = combine(b, v_load(p + VL));                                                                        \
+                c = combine(c, v_load(p + 2 * VL));                                                                    \
+                d = combine(d, v_load(p + 3 * VL));                                                                    \
             }                                                                                                          \
             a = combine(combine(a, b), combine(c, d));                                                                 \
         }                                                                                                              \
@@ -77,10 +82,15 @@ TR_INLINE vf v_load_filled(const float *p, int64_t n, vf filler) {
             vf a = v_set(identity), b = a, c = a, d = a;                                                               \
             for (int64_t r = 0; r < length; r++) {                                                                     \
                 const float *p = in + r * stride;                                                                      \
-                a = combine(a, v_load(p)), b = combine(b, v_load(p + VL));                                             \
-                c = combine(c, v_load(p + 2 * VL)), d = combine(d, v_load(p + 3 * VL));                                \
+                a = combine(a, v_load(p));                                                                             \
+                b = combine(b, v_load(p + VL));                                                                        \
+                c = combine(c, v_load(p + 2 * VL));                                                                    \
+                d = combine(d, v_load(p + 3 * VL));                                                                    \
             }                                                                                                          \
-            v_store(out, a), v_store(out + VL, b), v_store(out + 2 * VL, c), v_store(out + 3 * VL, d);                 \
+            v_store(out, a);                                                                                           \
+            v_store(out + VL, b);                                                                                      \
+            v_store(out + 2 * VL, c);                                                                                  \
+            v_store(out + 3 * VL, d);                                                                                  \
         }                                                                                                              \
         for (int64_t i = 0; i < width; i += VL) {                                                                      \
             vtail tail = v_tail(MIN(width - i, VL));                                                                   \
@@ -163,7 +173,10 @@ static int64_t f32_argmax(int64_t length, int64_t stride, const void *in) {
     if (stride != 1 || length < 16) return scalar_argmax(length, stride, in);
     for (int64_t i = 0; i < length; i += block) {
         float largest = largest_row(MIN(block, length - i), row + i);
-        if (largest > best) best = largest, position = i;
+        if (largest > best) {
+            best = largest;
+            position = i;
+        }
     }
     if (best == -FLT_MAX) return 0;
     while (position + 1 < length && row[position] != best)
@@ -191,6 +204,7 @@ TR_INLINE void rescale(int64_t n, const float *in, float first, float second, fl
     if (n) v_store_tail(out, v_mul(v_sub(v_sub(v_load_tail(in, v_tail(n)), a), b), c), v_tail(n));
 }
 
+/* exp(x - largest) / sum: the shift keeps exp from overflowing. A block is summed while it is still in the cache. */
 TR_INLINE void softmax_long_row(int64_t length, const float *in, float *out, int logarithm) {
     float spare[SOFTMAX_BLOCK], shift = largest_row(length, in);
     double total = 0;
@@ -247,10 +261,8 @@ static void log_softmax(int64_t rows, int64_t length, const void *in, void *out)
 }
 
 #define REDUCTIONS(T, kind) {T##_sum_##kind, T##_prod_##kind, T##_max_##kind, T##_min_##kind}
-#define EACH_TYPE(kind)                                                                                                \
-    {                                                                                                                  \
-        REDUCTIONS(f32, kind), REDUCTIONS(i32, kind), REDUCTIONS(i64, kind), { NULL, NULL, any_##kind, all_##kind }    \
-    }
+#define LOGICAL(kind) {NULL, NULL, any_##kind, all_##kind}
+#define EACH_TYPE(kind) {REDUCTIONS(f32, kind), REDUCTIONS(i32, kind), REDUCTIONS(i64, kind), LOGICAL(kind)}
 #define POSITIONS(T) {NULL, NULL, T##_argmax, T##_argmin}
 
 const ReduceKernels TR_TABLE(reduce_kernels) = {

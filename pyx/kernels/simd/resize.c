@@ -1,3 +1,6 @@
+/* The steps of resizing, on one row of channels-last pixels. `blend_columns` brings a source row to the output's width,
+   `blend_rows` mixes two such rows, and `pick_columns` copies nearest neighbours. A wide pixel fills vectors by itself,
+   and each narrow size has a loop of its own. */
 #include "resize.h"
 
 /* Not fused, so that it rounds as TensorFlow does: a resized image is often truncated to integers next. */

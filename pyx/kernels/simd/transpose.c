@@ -1,3 +1,6 @@
+/* Copies one plane of rows and columns, each with a step in the source and in the target, whose cells are runs of
+   bytes. A short run is a few moves of a constant size, which costs less than a call to memcpy. A plane of 4-byte cells
+   that is dense along rows on one side and columns on the other is transposed in registers, a small tile at a time. */
 #include "transpose.h"
 
 #if defined(TR_X86)
@@ -83,7 +86,8 @@ static void repeat_words(char *target, const char *source, CopyAxis rows, int64_
 static void copy(char *target, const char *source, const CopyAxis *rows, const CopyAxis *columns, int64_t run) {
     if (columns->count <= 4 && rows->count > columns->count && run <= 16) {
         const CopyAxis *longer = rows;
-        rows = columns, columns = longer;
+        rows = columns;
+        columns = longer;
     }
 #define COPY(size, exact) copy_loops(target, source, *rows, *columns, run, size, exact)
     if (run == 4 && columns->source_step == 0 && columns->target_step == 4)
@@ -123,13 +127,18 @@ typedef uint32_t word;
 TR_INLINE void transpose_4x4(word *target, int64_t target_step, const word *source, int64_t source_step) {
 #if defined(TR_X86)
     __m128 v[4];
-    TR_UNROLL for (int i = 0; i < 4; i++) v[i] = _mm_loadu_ps((const float *)(source + i * source_step));
+    TR_UNROLL
+    for (int i = 0; i < 4; i++)
+        v[i] = _mm_loadu_ps((const float *)(source + i * source_step));
     _MM_TRANSPOSE4_PS(v[0], v[1], v[2], v[3]);
-    TR_UNROLL for (int i = 0; i < 4; i++) _mm_storeu_ps((float *)(target + i * target_step), v[i]);
+    TR_UNROLL
+    for (int i = 0; i < 4; i++)
+        _mm_storeu_ps((float *)(target + i * target_step), v[i]);
 #elif defined(TR_BUILD_NEON)
     uint32x4x2_t even = vzipq_u32(vld1q_u32(source), vld1q_u32(source + 2 * source_step));
     uint32x4x2_t odd = vzipq_u32(vld1q_u32(source + source_step), vld1q_u32(source + 3 * source_step));
-    TR_UNROLL for (int i = 0; i < 2; i++) {
+    TR_UNROLL
+    for (int i = 0; i < 2; i++) {
         vst1q_u32(target + 2 * i * target_step, vzip1q_u32(even.val[i], odd.val[i]));
         vst1q_u32(target + (2 * i + 1) * target_step, vzip2q_u32(even.val[i], odd.val[i]));
     }
@@ -144,7 +153,8 @@ TR_INLINE void transpose_4x4(word *target, int64_t target_step, const word *sour
 /* Two 4x4 tiles side by side in the target, one in each half of the registers. */
 TR_INLINE void transpose_4x8(word *target, int64_t target_step, const word *source, int64_t source_step) {
     __m256 v[4];
-    TR_UNROLL for (int i = 0; i < 4; i++) {
+    TR_UNROLL
+    for (int i = 0; i < 4; i++) {
         __m128 left = _mm_loadu_ps((const float *)(source + i * source_step));
         __m128 right = _mm_loadu_ps((const float *)(source + (i + 4) * source_step));
         v[i] = _mm256_insertf128_ps(_mm256_castps128_ps256(left), right, 1);
@@ -185,9 +195,11 @@ TR_INLINE void interleave(word *__restrict target, const word *__restrict source
                           int ways) {
     for (int64_t done = 0; done < count; done += BLOCK) {
         int64_t start = block_start(done, BLOCK, count);
-        for (int64_t i = 0; i < BLOCK; i++)
-            TR_UNROLL for (int way = 0; way < ways; way++) target[(start + i) * ways + way] =
-                source[way * step + start + i];
+        for (int64_t i = 0; i < BLOCK; i++) {
+            TR_UNROLL
+            for (int way = 0; way < ways; way++)
+                target[(start + i) * ways + way] = source[way * step + start + i];
+        }
     }
 }
 
@@ -196,9 +208,13 @@ TR_INLINE void deinterleave(word *__restrict target, int64_t step, const word *_
     for (int64_t done = 0; done < count; done += BLOCK) {
         int64_t start = block_start(done, BLOCK, count);
         word parts[3][BLOCK];
-        for (int64_t i = 0; i < BLOCK; i++)
-            TR_UNROLL for (int way = 0; way < ways; way++) parts[way][i] = source[(start + i) * ways + way];
-        TR_UNROLL for (int way = 0; way < ways; way++)
+        for (int64_t i = 0; i < BLOCK; i++) {
+            TR_UNROLL
+            for (int way = 0; way < ways; way++)
+                parts[way][i] = source[(start + i) * ways + way];
+        }
+        TR_UNROLL
+        for (int way = 0; way < ways; way++)
             memcpy(target + way * step + start, parts[way], sizeof parts[way]);
     }
 }

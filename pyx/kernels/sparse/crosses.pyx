@@ -1,4 +1,9 @@
-"""Feature crosses: for each row, every way to pick one feature from each column, hashed or joined."""
+"""Feature crosses: for each row, every way to pick one feature from each column, hashed or joined.
+
+Dense, sparse and ragged columns are all first read as values with row splits. A row has as many crosses as the product
+of its columns' lengths, which sizes the output. Each feature is hashed or spelt once, and `pick_next` then steps
+through the combinations.
+"""
 
 from libc.stdint cimport INT32_MAX, INT64_MAX, int64_t, uint64_t
 
@@ -77,16 +82,22 @@ cdef class Cross(Kernel):
             check_sparse(layout, values, shape, 1)
             if shape.size != 2:
                 fail("a sparse column must be a matrix")
-        rows = values.shape.dims[0] if column.kind == DENSE else layout.size - 1
-        rows = int_at(shape, 0) if column.kind == SPARSE else rows
+        if column.kind == DENSE:
+            rows = values.shape.dims[0]
+        elif column.kind == SPARSE:
+            rows = int_at(shape, 0)
+        else:
+            rows = layout.size - 1
         column.splits = <int64_t*>scratch(call, checked_product(rows, 1) + 1, sizeof(int64_t))
         for row in range(rows + 1):
             if column.kind == SPARSE:
                 column.splits[row] = position
                 while position < values.size and int_at(layout, 2 * position) == row:
                     position += 1
+            elif column.kind == DENSE:
+                column.splits[row] = row * values.shape.dims[1]
             else:
-                column.splits[row] = row * values.shape.dims[1] if column.kind == DENSE else int_at(layout, row)
+                column.splits[row] = int_at(layout, row)
         return rows
 
     cdef int run(self, Call* call) except -1 nogil:
@@ -102,7 +113,8 @@ cdef class Cross(Kernel):
             size = 1
             for k in range(count):
                 size = checked_product(size, columns[k].splits[row + 1] - columns[k].splits[row])
-            ends[row + 1], widest = checked_product(ends[row] + size, 1), max(widest, size)
+            ends[row + 1] = checked_product(ends[row] + size, 1)
+            widest = max(widest, size)
         cdef int index = 0 if self.splits_dtype else 1
         if self.method >= KEYED:
             self.hash(call, columns, count, ends, rows, <uint64_t*>new_vector(call, index, INT64, ends[rows]))
@@ -144,7 +156,8 @@ cdef class Cross(Kernel):
             for i in range(ends[row], ends[row + 1]):
                 pick_next(columns, count, row, i == ends[row])
                 state = columns[0].hashes[columns[0].position]
-                state = fingerprint_cat(self.key, state) if self.method == KEYED else state
+                if self.method == KEYED:
+                    state = fingerprint_cat(self.key, state)
                 for k in range(1, count):
                     state = fingerprint_cat(state, columns[k].hashes[columns[k].position])
                 target[i] = state % (buckets or <uint64_t>INT64_MAX)
@@ -173,7 +186,9 @@ cdef class Cross(Kernel):
                 pick_next(columns, count, row, i == ends[row])
                 target[i].data = cursor
                 for k in range(count):
-                    cursor = append(append(cursor, separator) if k else cursor, columns[k].words[columns[k].position])
+                    if k:
+                        cursor = append(cursor, separator)
+                    cursor = append(cursor, columns[k].words[columns[k].position])
                 target[i].length = cursor - target[i].data
         return 0
 

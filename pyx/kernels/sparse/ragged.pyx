@@ -81,7 +81,7 @@ cdef int make_ranges(Call* call, int64_t rows, int splits_dtype, number zero) ex
         delta = bound(call.inputs[2], row, zero)
         if delta == 0:
             fail("the step of row {} is zero", row)
-        if limit <= start if delta > 0 else limit >= start:
+        if (delta > 0 and limit <= start) or (not delta > 0 and limit >= start):
             length = 0
         elif number is float or number is double:
             length = ceil(fabs((limit - start) / delta))
@@ -111,12 +111,17 @@ cdef class Range(Kernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef int64_t rows = -1
         cdef int i, dtype = call.inputs[0].dtype
+        cdef const Tensor* given
         for i in range(3):
-            require_same_dtype(call.inputs[0], call.inputs[i])
-            if call.inputs[i].shape.rank > 1 or (call.inputs[i].shape.rank and -1 != rows != call.inputs[i].size):
+            given = call.inputs[i]
+            require_same_dtype(call.inputs[0], given)
+            if given.shape.rank == 0:
+                continue
+            if given.shape.rank > 1 or (rows >= 0 and given.size != rows):
                 fail("the starts, limits and deltas must be scalars, or vectors of one length")
-            rows = call.inputs[i].size if call.inputs[i].shape.rank else rows
-        rows = 1 if rows < 0 else rows
+            rows = given.size
+        if rows < 0:
+            rows = 1
         if dtype == FLOAT32:
             return make_ranges[float](call, rows, self.splits_dtype, 0)
         if dtype == FLOAT64:
@@ -140,7 +145,9 @@ cdef Tensor* splits_of_row_ids(Call* call, const Tensor* ids, int64_t rows) exce
         ends[row + 1] = position
     if position < ids.size:
         fail("the row id at position {} is out of order, or not in [0, {})", position, rows)
-    splits.dtype, splits.data, splits.size = INT64, <char*>ends, rows + 1
+    splits.dtype = INT64
+    splits.data = <char*>ends
+    splits.size = rows + 1
     splits.shape.rank, splits.shape.dims[0] = 1, rows + 1
     return splits
 
@@ -154,15 +161,26 @@ cdef void place_rows(
     cdef int64_t step = dims_product(shape, level + 1, shape.rank) * item_size(values.dtype)
     if level == levels:
         memcpy(target, values.data + begin * step, count * step)
-    for i in range(count if level < levels else 0):
+        return
+    for i in range(count):
         place_rows(
             target + i * step, shape, splits, levels, values, level + 1, int_at(splits[level], begin + i),
             int_at(splits[level], begin + i + 1),
         )
 
 
+cdef int64_t longest_row(const Tensor* splits) noexcept nogil:
+    cdef int64_t i, longest = 0
+    for i in range(1, splits.size):
+        longest = max(longest, int_at(splits, i) - int_at(splits, i - 1))
+    return longest
+
+
 cdef class ToTensor(CopyKernel):
-    """Bit i of `by_row_ids` says that level i comes as row ids. If the first does, the count of rows precedes it."""
+    """Fills the output with the default, and then copies each innermost row to its place.
+
+    Bit i of `by_row_ids` says that level i comes as row ids. If the first does, the count of rows precedes it.
+    """
 
     cdef uint64_t by_row_ids
 
@@ -173,7 +191,7 @@ cdef class ToTensor(CopyKernel):
         cdef const Tensor* values = call.inputs[1]
         cdef const Tensor* splits[MAX_RANK]
         cdef int level, first = 3 + (self.by_row_ids & 1), levels = call.input_count - first
-        cdef int64_t i, rows = read_int(call.inputs[3], "the count of rows") if self.by_row_ids & 1 else 0
+        cdef int64_t rows = read_int(call.inputs[3], "the count of rows") if self.by_row_ids & 1 else 0
         cdef Shape shape, wanted
         require_same_dtype(values, call.inputs[2])
         shape.rank = levels + values.shape.rank
@@ -186,16 +204,14 @@ cdef class ToTensor(CopyKernel):
             check_splits(splits[level], values.shape.dims[0] if level == levels - 1 else 1LL << 56, False)
             if level and splits[level].size - 1 < rows:
                 fail("level {} has {} rows, but the one around it needs {}", level, splits[level].size - 1, rows)
-            rows, shape.dims[level + 1] = int_at(splits[level], splits[level].size - 1), 0
-            for i in range(1, splits[level].size):
-                shape.dims[level + 1] = max(
-                    shape.dims[level + 1], int_at(splits[level], i) - int_at(splits[level], i - 1)
-                )
+            rows = int_at(splits[level], splits[level].size - 1)
+            shape.dims[level + 1] = longest_row(splits[level])
         shape.dims[0] = splits[0].size - 1
         for level in range(1, values.shape.rank):
             shape.dims[levels + level] = values.shape.dims[level]
         read_dims(call.inputs[0], &wanted, "the shape")
-        if wanted.rank != shape.rank if call.inputs[0].shape.rank else wanted.dims[0] != -1:
+        cdef bint is_valid = wanted.rank == shape.rank if call.inputs[0].shape.rank else wanted.dims[0] == -1
+        if not is_valid:
             fail("the shape must be -1, or have {} sizes", shape.rank)
         for level in range(wanted.rank):
             if wanted.dims[level] != -1:
@@ -225,8 +241,9 @@ cdef class ToTensor(CopyKernel):
         walk_axis(&walk, output.size // width, 0, width)
         for axis in range(inner.rank):
             own = axis - inner.rank + default.shape.rank
-            step = dims_product(&default.shape, own + 1, default.shape.rank) if own >= 0 else 0
-            step = step if step and default.shape.dims[own] > 1 else 0
+            step = 0  # the default repeats along an axis that it lacks, or has once
+            if own >= 0 and default.shape.dims[own] > 1:
+                step = dims_product(&default.shape, own + 1, default.shape.rank)
             walk_axis(&walk, inner.dims[axis], step, dims_product(&inner, axis + 1, inner.rank))
         copy_strided(&walk, output.data, default.data)
         return 0

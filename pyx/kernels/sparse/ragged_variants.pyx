@@ -37,6 +37,7 @@ from tailrace._core.runtime.tensor cimport (
 
 
 cdef int encode_row(Call* call, Sequence* sequence, int64_t begin) except -1 nogil:
+    """The row `begin` as a tensor of one level less. Its splits are copied to start at 0, and its values are shared."""
     cdef int level, levels = call.input_count - 1
     cdef int64_t i, end = begin + 1
     cdef const Tensor* splits
@@ -51,7 +52,8 @@ cdef int encode_row(Call* call, Sequence* sequence, int64_t begin) except -1 nog
             for i in range(begin, end + 1):
                 set_int(&sequence.items[level - 1], i - begin, int_at(splits, i) - int_at(splits, begin))
         begin, end = int_at(splits, begin), int_at(splits, end)
-    rows.shape.dims[0], rows.size = end - begin, dims_product(&rows.shape, 1, rows.shape.rank)
+    rows.shape.dims[0] = end - begin
+    rows.size = dims_product(&rows.shape, 1, rows.shape.rank)  # of one row, for byte_size
     rows.data += begin * byte_size(&rows)
     rows.size *= end - begin
     if levels == 0:
@@ -93,10 +95,18 @@ cdef inline int64_t last_split(const Tensor* splits) noexcept nogil:
 
 
 cdef class Decode(Kernel):
+    """Joins the encoded tensors into one, whose levels of splits are, from the outermost in:
+
+    an evenly spaced one for each axis of the variants but the last, one with a row for each variant, and then the
+    tensors' own levels, laid end to end.
+    """
+
     cdef int levels, dtype, splits_dtype
 
     def __init__(self, int levels, int dtype, bint wide):
-        self.levels, self.dtype, self.splits_dtype = levels, dtype, INT64 if wide else INT32
+        self.levels = levels
+        self.dtype = dtype
+        self.splits_dtype = INT64 if wide else INT32
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Tensor* encoded = call.inputs[0]
@@ -161,13 +171,15 @@ cdef class Decode(Kernel):
         cdef const Tensor* values
         cdef Shape shape, inner, other
         cdef int64_t i
-        shape.rank, shape.dims[0], inner.rank = 1, 0, 0
+        shape.rank, shape.dims[0] = 1, 0
+        inner.rank = 0
         for i in range(encoded.size):
             values = part_of(encoded, i, levels)
             other = values.shape if stacks else without_first_axis(&values.shape)
             if other.rank < 0 or (i and not same_shape(&inner, &other)):
                 fail("the values of the tensor at position {} have a shape that cannot be joined to the others", i)
-            inner, shape.dims[0] = other, checked_product(shape.dims[0] + (1 if stacks else values.shape.dims[0]), 1)
+            inner = other
+            shape.dims[0] = checked_product(shape.dims[0] + (1 if stacks else values.shape.dims[0]), 1)
         append_dims(&shape, &inner, 0, inner.rank)
         cdef char* cursor = new_output(call, call.output_count - 1, self.dtype, &shape)
         for i in range(encoded.size):

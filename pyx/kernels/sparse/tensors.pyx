@@ -85,7 +85,10 @@ cdef class Reshape(Kernel):
             return DONE
         cdef const int64_t* source = <int64_t*>indices.data
         cdef int64_t* target = <int64_t*>new_matrix(call, 0, INT64, count, new.rank)
-        for i in range(count if new.rank else 0):
+        if new.rank == 0:
+            return DONE
+        # Each index becomes its row-major position in the old shape, which is then taken apart by the new one.
+        for i in range(count):
             position = 0
             for axis in range(old.rank):
                 position = position * old.dims[axis] + source[i * old.rank + axis]
@@ -97,7 +100,10 @@ cdef class Reshape(Kernel):
 
 
 cdef class FillEmptyRows(Kernel):
-    """Also sorts the entries by row, and keeps their order within one."""
+    """Also sorts the entries by row, and keeps their order within one.
+
+    It is a counting sort: `cursors` holds each row's count of entries, and then the place for its next one.
+    """
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Tensor* values = call.inputs[1]
@@ -108,7 +114,7 @@ cdef class FillEmptyRows(Kernel):
         if call.inputs[2].size == 0:
             fail("the dense shape is empty")
         cdef const int64_t* source = <int64_t*>call.inputs[0].data
-        cdef int64_t i, row, total = 0, rank = call.inputs[2].size, size = item_size(values.dtype)
+        cdef int64_t i, row, count, total = 0, rank = call.inputs[2].size, size = item_size(values.dtype)
         cdef int64_t rows = (<int64_t*>call.inputs[2].data)[0]
         cdef char* empty = new_vector(call, 2, BOOL, rows)
         cdef int64_t* places = <int64_t*>new_vector(call, 3, INT64, values.size)
@@ -117,8 +123,10 @@ cdef class FillEmptyRows(Kernel):
         for i in range(values.size):
             cursors[source[i * rank]] += 1
         for row in range(rows):
-            empty[row] = cursors[row] == 0
-            cursors[row], total = total, total + max(cursors[row], 1)
+            count = cursors[row]
+            empty[row] = count == 0
+            cursors[row] = total
+            total += max(count, 1)
         cdef int64_t* target = <int64_t*>new_matrix(call, 0, INT64, total, rank)
         cdef char* filled = new_vector(call, 1, values.dtype, total)
         for row in range(rows):

@@ -69,6 +69,12 @@ def test_csv_takes_quotes_and_defaults():
     assert [column.tolist() for column in columns] == [[b'a,"b"', b"c"], [-1, 7]]
 
 
+def test_csv_may_take_quotes_as_plain_text():
+    attrs = {"OUT_TYPE": ["string", "string"], "use_quote_delim": False}
+    columns = run_op("DecodeCSV", ['"a,b"'], ["?"], ["?"], outputs=2, **attrs)
+    assert [column.tolist() for column in columns] == [[b'"a'], [b'b"']]
+
+
 def test_the_lstm_cell_is_one_step_of_the_block(rng):
     x, *others = (np.float32(rng.normal(size=shape)) for shape in [(2, 3), (2, 4), (2, 4), (7, 16), 4, 4, 4, 16])
     attrs = {"T": "float32", "use_peephole": True, "cell_clip": 0.5, "outputs": 7}

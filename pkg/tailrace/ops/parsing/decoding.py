@@ -82,8 +82,13 @@ def decode_csv(
 ) -> list[Array]:
     if len(attr_bytes(field_delim)) != 1 or any(default.size > 1 for default in defaults):
         raise InvalidArgumentError("field_delim must be one byte, and each default have one value or none")
-    mark, quote = re.escape(attr_bytes(field_delim)), b'"' if use_quote_delim else b"(?!)"
-    plain = rb"[^%s\r\n%s]*" % (mark, b'"' * use_quote_delim)
+    mark = re.escape(attr_bytes(field_delim))
+    if use_quote_delim:
+        quote = b'"'
+        plain = rb'[^%s\r\n"]*' % mark
+    else:
+        quote = b"(?!)"  # matches nothing
+        plain = rb"[^%s\r\n]*" % mark
     field = re.compile(
         rb'[\r\n]*(?:%s(?P<quoted>(?:[^"]|"")*)"|(?P<plain>%s))(?:(?P<next>%s)|\Z)' % (quote, plain, mark)
     )

@@ -16,15 +16,21 @@ class Stream(NamedTuple):
     counter: int  # 128 bits
 
     def blocks(self, offsets: Array) -> Array:
-        """Four words for each offset from the counter, along a new last axis."""
+        """Four words for each offset from the counter, along a new last axis.
+
+        This is Philox-4x32-10. The counter's words are a, b, c and d. Each of ten rounds multiplies two of them by
+        constants, and mixes the products' high halves with the other two and with that round's key.
+        """
         low = offsets.astype(np.uint64) + np.uint64(self.counter & _LONG)
         high = np.uint64(self.counter >> 64 & _LONG) + (low < np.uint64(self.counter & _LONG))
         shift, mask = np.uint64(32), np.uint64(_WORD)
         a, b, c, d = low & mask, low >> shift, high & mask, high >> shift
         for step in range(10):
-            key0, key1 = (self.key + step * 0x9E3779B9) & _WORD, ((self.key >> 32) + step * 0xBB67AE85) & _WORD
+            key0 = (self.key + step * 0x9E3779B9) & _WORD
+            key1 = ((self.key >> 32) + step * 0xBB67AE85) & _WORD
             first, second = a * np.uint64(0xD2511F53), c * np.uint64(0xCD9E8D57)
-            a, c = second >> shift ^ b ^ np.uint64(key0), first >> shift ^ d ^ np.uint64(key1)
+            a = (second >> shift) ^ b ^ np.uint64(key0)
+            c = (first >> shift) ^ d ^ np.uint64(key1)
             b, d = second & mask, first & mask
         return np.stack([a, b, c, d], -1).astype(np.uint32)
 

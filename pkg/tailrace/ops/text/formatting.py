@@ -37,12 +37,19 @@ def as_string(
     if max(width, precision) > _WIDEST:
         raise LimitError(f"a width or a precision may be {_WIDEST} at most")
     flags = require_choice(fill, "the fill", "", " ", "+", "-", "0", "#") + (str(width) if width > 0 else "")
-    letter = "d" if kind in "iu" else "e" if scientific else "g" if shortest else "f"
+    if kind in "iu":
+        letter = "d"
+    elif scientific:
+        letter = "e"
+    else:
+        letter = "g" if shortest else "f"
     pattern = f"%{flags}{f'.{precision}' if precision >= 0 else ''}{letter}".encode()
 
     def word(item: Any) -> bytes:
-        if kind in "Ob":
-            return item.rjust(width) if kind == "O" else b"true" if item else b"false"
+        if kind == "O":
+            return bytes(item.rjust(width))
+        if kind == "b":
+            return b"true" if item else b"false"
         if isinstance(item, complex):
             return b"(%s,%s)" % (word(item.real), word(item.imag))
         if fill == "0" and not math.isfinite(item):  # C pads these with spaces
@@ -81,7 +88,8 @@ def _summary(x: Array, edge: int, depth: int = 0) -> bytes:
     words = [_summary(row, edge, depth + 1) for row in rows]
     if len(words) < len(x):
         words.insert(edge, b"...")
-    return b"[%s]" % (b" " if x.ndim == 1 else b"\n" * (x.ndim - 1) + b" " * (depth + 1)).join(words)
+    separator = b" " if x.ndim == 1 else b"\n" * (x.ndim - 1) + b" " * (depth + 1)
+    return b"[%s]" % separator.join(words)
 
 
 @op("StringFormat", outputs="string")

@@ -43,7 +43,9 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
     broken = [i for i, part in enumerate(parts) if isinstance(part, bytes) and part[:1] == b"\\" and part != b"\\\\"]
     if any(isinstance(part, int) and part > regex.groups for part in parts) or (broken and not everywhere):
         return lambda text: text
-    parts = [b"\\" if part == b"\\\\" else part for part in parts[: broken[0] if broken else None]]
+    if broken:  # RE2 writes what comes before a bad escape
+        parts = parts[: broken[0]]
+    parts = [b"\\" if part == b"\\\\" else part for part in parts]
 
     def replace(text: bytes) -> bytes:
         result, position, last_end = [], 0, -1

@@ -117,7 +117,8 @@ def _substring(text: bytes, position: int, count: int, in_characters: bool) -> b
     size = len(starts) - 1
     if not -size <= position <= size:
         raise InvalidArgumentError(f"the position {position} is outside a string of {size}")
-    position += size if position < 0 else 0
+    if position < 0:
+        position += size
     if count < 0:  # TensorFlow takes that for "all the rest" only in bytes
         count = 0 if in_characters else size
     return text[starts[position] : starts[min(position + count, size)]]
