@@ -15,7 +15,7 @@ class StepProfile(NamedTuple):
 
     name: str
     op: str
-    kernel: str  # "NumPy" or "registered" for a Python function
+    kernel: str  # "NumPy" or "registered" for a Python function; a layer adds its paths, as in "PackedLayer: Winograd"
     inputs: tuple[TensorSpec, ...]  # at its first run
     outputs: tuple[TensorSpec, ...]
     calls: int
@@ -78,16 +78,26 @@ class Profile(NamedTuple):
 
 
 def _shapes(step: StepProfile) -> str:
-    return " -> ".join(
-        ", ".join([*map(str, side[:4]), *["..."] * (len(side) > 4)]) for side in (step.inputs, step.outputs)
-    )
+    return f"{_first_few(step.inputs)} -> {_first_few(step.outputs)}"
+
+
+def _first_few(specs: Sequence[TensorSpec]) -> str:
+    shown = ", ".join(map(str, specs[:4]))
+    return f"{shown}, ..." if len(specs) > 4 else shown
+
+
+def _take_paths(kernel: Any) -> list[str]:
+    return kernel.take_paths() if hasattr(kernel, "take_paths") else []
 
 
 def profile(call: Callable[[Recorder | None], object], runs: int) -> Profile:
     """One call warms up, and each step gets its median time of the next `runs`."""
     if not isinstance(runs, int) or runs < 1:
         raise InvalidArgumentError(f"runs must be a positive integer, but is {runs!r}")
-    call(None)
+    recorder = Recorder()
+    call(recorder)
+    for step, *_ in recorder.samples():
+        _take_paths(step.kernel)  # those of earlier calls
     samples: dict[Any, list[Sequence[Any]]] = {}
     for _ in range(runs):
         recorder = Recorder()
@@ -99,5 +109,7 @@ def profile(call: Callable[[Recorder | None], object], runs: int) -> Profile:
         inputs, outputs, in_python, calls, start, _, flops, size = rows[-1]
         seconds = median(row[5] for row in rows) / 1e9
         kernel = step.function.title if in_python else step.kernel.title
+        if paths := _take_paths(step.kernel):
+            kernel += f": {', '.join(paths)}"
         steps.append(StepProfile(step.name, step.op, kernel, inputs, outputs, calls, start / 1e9, seconds, flops, size))
     return Profile(tuple(steps))

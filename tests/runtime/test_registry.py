@@ -143,3 +143,19 @@ def test_bad_registrations_are_refused(name, function):
         tailrace.register_op(name, function)
     with pytest.raises(InvalidArgumentError):
         load("Neg", ops={name: function})
+
+
+def test_a_plan_stays_unless_its_own_ops_change(monkeypatch):
+    model, own = load("Neg", T="float32"), load("Neg", ops={"Neg": triple}, T="float32")
+    assert [call(model), call(own)] == [[-1, -2], [3, 6]]
+    with monkeypatch.context() as patch:
+        patch.delattr("tailrace.runtime.runner.compile_request")
+        tailrace.register_op("Abs", triple)
+        assert call(model) == [-1, -2]
+        tailrace.deregister_op("Abs")
+        assert call(model) == [-1, -2]
+        tailrace.register_op("Neg", lambda node: node.inputs[0])
+        assert call(own) == [3, 6]
+    assert call(model) == [1, 2]
+    tailrace.deregister_op("Neg")
+    assert call(model) == [-1, -2]

@@ -10,6 +10,7 @@ An attr is a bool, an int, a float, a str, a FunctionName, a shape, a tensor, or
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
+from weakref import ref
 
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.formats.files import ModelFiles
@@ -21,11 +22,51 @@ class FunctionName(str):
     __slots__ = ()
 
 
-class StoredTensor(NamedTuple):
-    """A tensor kept as compactly as the file had it. Each `read` may make a new read-only array."""
+class Origin:
+    """Stands for one version of one tensor in a key, without keeping its elements alive."""
 
-    spec: TensorSpec
-    read: Callable[[], Array]
+    __slots__ = ("__weakref__", "pinned")
+
+    pinned: object  # whatever its key names by an id
+
+
+class StoredTensor:
+    """A tensor that never changes, and is kept in one place: at first as the file had it, later perhaps packed.
+
+    `make` gives a read-only array from that place. All who read it share one array for as long as any of them holds it.
+    """
+
+    __slots__ = ("__weakref__", "_last_read", "_make", "is_packed", "origin", "spec")
+
+    def __init__(self, spec: TensorSpec, make: Callable[[], Array]) -> None:
+        self.spec = spec
+        self.origin = Origin()
+        self.is_packed = False
+        self._make = make
+        self._last_read: ref[Array] | None = None
+
+    @staticmethod
+    def of(array: Array) -> "StoredTensor":
+        return StoredTensor(TensorSpec(array.dtype, array.shape), lambda: array)
+
+    def read(self) -> Array:
+        array = None if self._last_read is None else self._last_read()
+        if array is None:
+            array = self._make()
+            self._last_read = ref(array)
+        return array
+
+    def keep(self) -> Array:
+        """Read it for a long time. The array takes the place of what the file had."""
+        array = self.read()
+        if not self.is_packed:
+            self._make = lambda: array
+        return array
+
+    def move_to(self, unpack: Callable[[], Array]) -> None:
+        """Let go of the place where it was kept. `unpack` must give the same bits."""
+        self.is_packed = True
+        self._make = unpack
 
 
 class Ref(NamedTuple):

@@ -11,17 +11,17 @@ from tailrace.formats.foreign import refuse_unparsed
 from tailrace.formats.implied import implied_signature
 from tailrace.formats.nodes import DEFAULT_SIGNATURE, TABLE_INITIALIZERS, LazyMapping
 from tailrace.formats.proto.graph import convert_graph
-from tailrace.formats.proto.messages import read_message
+from tailrace.formats.proto.messages import read_graph_message
 
 
 def read(request: ModelSource) -> ModelDef:
     origin = request.files.describe(request.name)
-    message = read_message("GraphDef", request.files, request.name)
+    message, contents = read_graph_message("GraphDef", request.files, request.name)
     ops = {node.name: node.op for node in message.node}
     if not ops or not all(ops) or not all(ops.values()):
         problem = "a node lacks its name or its op" if ops else "it has no nodes"
         refuse_unparsed(request.files, request.name, f"is not a TensorFlow graph: {problem}")
-    graph = convert_graph(message, origin)
+    graph = convert_graph(message, contents, origin)
     signature = implied_signature(graph, ops, (text for node in message.node for text in node.input))
     initializers = tuple(name for name, op in ops.items() if op.startswith(TABLE_INITIALIZERS))
     return ModelDef(

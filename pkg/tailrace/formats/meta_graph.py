@@ -16,7 +16,7 @@ from tailrace.formats.graph_def import constants_of
 from tailrace.formats.implied import VARIABLE_OPS, serving_signature
 from tailrace.formats.nodes import DEFAULT_SIGNATURE, node_name, type_name
 from tailrace.formats.proto.graph import convert_graph, convert_shape
-from tailrace.formats.proto.messages import as_dict, message_class, read_message
+from tailrace.formats.proto.messages import as_dict, message_class, read_graph_message
 
 if TYPE_CHECKING:
     from tailrace.formats.checkpoint.reader import Checkpoint
@@ -27,10 +27,11 @@ _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer
 
 def read(request: ModelSource) -> ModelDef:
     files, origin, is_meta = request.files, request.files.describe(request.name), request.name.lower().endswith(".meta")
-    meta = read_message("MetaGraphDef", files, request.name) if is_meta else _tagged(request)
+    message, contents = read_graph_message("MetaGraphDef" if is_meta else "SavedModel", files, request.name)
+    meta = message if is_meta else _tagged(message.meta_graphs, request)
     if not meta.graph_def.node:
         refuse_unparsed(files, request.name, "is not a TensorFlow model: it has no nodes")
-    graph = convert_graph(meta.graph_def, origin, meta.meta_info_def.stripped_op_list.op)
+    graph = convert_graph(meta.graph_def, contents, origin, meta.meta_info_def.stripped_op_list.op)
     checkpoint = _checkpoint(request, meta, is_meta)
     assets, startup = dict(_assets(request, meta)), []
     if checkpoint is not None:
@@ -63,8 +64,7 @@ def _text(path: str) -> Array:
     return np.array(path.encode(errors="surrogateescape"), object)
 
 
-def _tagged(request: ModelSource) -> Any:
-    graphs = read_message("SavedModel", request.files, request.name).meta_graphs
+def _tagged(graphs: Any, request: ModelSource) -> Any:
     if not graphs:
         refuse_unparsed(request.files, request.name, "is not a SavedModel: it has no graph")
     for meta in graphs:

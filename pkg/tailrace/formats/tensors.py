@@ -51,8 +51,13 @@ def deferred(spec: TensorSpec, count: int, make: Callable[[], Array]) -> Array |
     return make() if count <= SMALL else StoredTensor(spec, make)
 
 
+def stored(array: Array) -> Array | StoredTensor:
+    """A read-only array in a form that can let go of it, unless it is small."""
+    return array if array.size <= SMALL else StoredTensor.of(array)
+
+
 def decode_tensor(
-    place: str, dtype: str, shape: PartialShape, content: Callable[[], bytes], values: Sequence[Any]
+    place: str, dtype: str, shape: PartialShape, content: Callable[[], bytes | Array], values: Sequence[Any]
 ) -> Array | StoredTensor:
     """`content` gives `tensor_content`, and `values` is the field that `value_field` names."""
     element, sizes = constant_spec(dtype, shape)
@@ -62,7 +67,7 @@ def decode_tensor(
         try:
             with Malformed(place):
                 data = content() if count else b""
-                flat = _from_content(data, element, count) if data else _from_values(values, element, count)
+                flat = _from_content(data, element, count) if len(data) else _from_values(values, element, count)
                 return read_only(flat).reshape(sizes)
         except MemoryError:
             raise LimitError(f"{place} is {spec}, which does not fit in memory") from None
@@ -70,9 +75,9 @@ def decode_tensor(
     return deferred(spec, count, make)
 
 
-def _from_content(data: bytes, dtype: DType, count: int) -> Array:
+def _from_content(data: bytes | Array, dtype: DType, count: int) -> Array:
     if dtype == STRING:
-        return _strings_from_content(data, count)
+        return _strings_from_content(bytes(data), count)
     if len(data) != count * dtype.itemsize:
         raise ValueError(f"its shape needs {count * dtype.itemsize} bytes, but it has {len(data)}")
     if dtype.kind == "b":

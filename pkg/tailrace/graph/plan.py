@@ -84,11 +84,11 @@ class _Layout:
     def find(self, values: Sequence[Value]) -> list[int]:
         for value in values:
             if value not in self._slots:
-                if not value.is_constant:
+                if value.tensor is None:
                     name = value.node.name if value.node else "a loop's variable"
                     raise ModelFormatError(f"{name!r} is used outside the loop that it is in")
                 self._slots[value] = ~len(self.constants)
-                self.constants.append(value.array)
+                self.constants.append(self.environment.store.hold(value.tensor))
         return [self._slots[value] for value in values]
 
     def add(

@@ -38,8 +38,14 @@ class Step:
         self.targets: list[int] = []
 
     def explain(self, error: Exception, inputs: list[TensorSpec], frames: str) -> NoReturn:
-        shown = [str(spec) for spec in inputs[:_MOST_INPUTS_SHOWN]] + ["..."] * (len(inputs) > _MOST_INPUTS_SHOWN)
-        notes = [f"inputs: {', '.join(shown)}"] * bool(shown) + [f"in the loop and iteration {frames!r}"] * bool(frames)
+        shown = [str(spec) for spec in inputs[:_MOST_INPUTS_SHOWN]]
+        if len(inputs) > _MOST_INPUTS_SHOWN:
+            shown.append("...")
+        notes = []
+        if shown:
+            notes.append(f"inputs: {', '.join(shown)}")
+        if frames:
+            notes.append(f"in the loop and iteration {frames!r}")
         raise at_node(error, self.name, self.op, f" ({'; '.join(notes)})" if notes else "") from error
 
 

@@ -1,6 +1,6 @@
 """Ops that the host defines in Python. They add to the built-in ones or override them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, overload
 
 from tailrace._core.parts.context import ExecutionContext
@@ -29,7 +29,7 @@ Function = TypeVar("Function", bound=OpFunction)
 
 
 class Registry:
-    """`ops` is replaced and never changed, so a plan is current for as long as it holds the same dict."""
+    """`ops` is replaced and never changed, so a plan that has seen the same dict has nothing to check."""
 
     def __init__(self) -> None:
         self.ops: Mapping[str, OpFunction] = {}
@@ -43,6 +43,34 @@ class Registry:
 
 
 REGISTRY = Registry()
+
+
+class AskedOps(Mapping[str, OpFunction]):
+    """The ops that are registered now, under a model's `own`. It notes each name that a plan's making asks about."""
+
+    def __init__(self, own: Mapping[str, OpFunction]) -> None:
+        self.registered = REGISTRY.ops
+        self._own = own
+        self._ops = {**self.registered, **own}
+        self._asked: set[Any] = set()
+
+    def __contains__(self, name: object) -> bool:
+        self._asked.add(name)
+        return name in self._ops
+
+    def __getitem__(self, name: str) -> OpFunction:
+        self._asked.add(name)
+        return self._ops[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ops)
+
+    def __len__(self) -> int:
+        return len(self._ops)
+
+    def agrees_with(self, registered: Mapping[str, OpFunction]) -> bool:
+        """Whether these would have given the same answers."""
+        return all(registered.get(name) is self._ops.get(name) for name in self._asked.difference(self._own))
 
 
 def check_op(name: str, function: OpFunction) -> None:

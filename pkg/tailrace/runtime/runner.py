@@ -1,12 +1,12 @@
 """Keeps a model's plans and workspaces, and runs calls on them."""
 
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tailrace._core.runtime.allocation import BoundedArrays
-from tailrace._core.runtime.executor import Program, Workspace
+from tailrace._core.runtime.executor import Workspace
 from tailrace._core.runtime.recorder import Recorder
 from tailrace._core.runtime.watch import Deadline, poll_call
 from tailrace.dtypes import Array, TensorSpec
@@ -14,14 +14,12 @@ from tailrace.errors import InvalidArgumentError, LimitError, TailraceError
 from tailrace.formats.definitions import ModelDef
 from tailrace.graph.compiler import PlanRequest, compile_request, reduce_request, tensor_spec
 from tailrace.graph.ir import Block
-from tailrace.graph.passes.simplify.freeze import Usage
 from tailrace.runtime.environment import Environment
-from tailrace.runtime.registry import REGISTRY, OpFunction
+from tailrace.runtime.plans import Plan, Plans
+from tailrace.runtime.registry import REGISTRY, AskedOps, OpFunction
 
 if TYPE_CHECKING:
     from tailrace._core.kernels.state.variables import Variable
-
-_MOST_PLANS = 64
 
 # Older NumPy measures these once, for the whole process. During a call it would find no denormals, and warn.
 np.finfo(np.float32)
@@ -31,12 +29,6 @@ np.finfo(np.float64)
 Key = tuple[tuple[str, ...], tuple[str, ...], str | None]
 
 
-class _Plan(NamedTuple):
-    program: Program
-    usage: Usage
-    registered: Mapping[str, OpFunction]
-
-
 class Runner:
     """One lock serves planning and the calls that touch variables. Other calls take none."""
 
@@ -44,7 +36,7 @@ class Runner:
         self.threads, self.ops, self._canceller = threads, ops, environment.canceller
         self.start_call = environment.canceller.start_call
         self._open: tuple[ModelDef, Environment] | None = (model, environment)
-        self._plans: dict[Key, _Plan] = {}
+        self._plans = Plans()
         self._workspaces: list[Workspace] = []
         self._lock = environment.state.lock
 
@@ -78,31 +70,31 @@ class Runner:
         if deadline is None:
             deadline = self.start_call()
         try:
-            plan = self._plans.get(key)
+            plan = self._plans.ready.get(key)
         except TypeError:
             raise InvalidArgumentError("the name of a tensor must be a string") from None
-        if plan is None or plan.registered is not REGISTRY.ops or plan.usage.is_live:
+        if plan is None or plan.is_live or (plan.registered is not REGISTRY.ops and not plan.has_current_ops()):
             with deadline, self._lock:
                 plan = self._plan(key)
-                if plan.usage.is_live:
+                if plan.is_live:
                     return self._run_locked(plan, values, out, recorder)
+        plan.calls += 1
         return plan.program.run(values, self._workspaces, out, recorder, deadline)
 
     def _run_locked(
-        self, plan: _Plan, values: Collection[Any], out: list[Array | None] | None, recorder: Recorder | None
+        self, plan: Plan, values: Collection[Any], out: list[Array | None] | None, recorder: Recorder | None
     ) -> list[Array]:
+        plan.calls += 1
         try:
             return plan.program.run(values, self._workspaces, out, recorder)
         finally:
-            for variable in self._drop_stale(plan.usage.written):
-                variable.thaws += 1
+            if plan.written:
+                self._plans.drop_outdated(plan.written)
 
     def lower(self, key: Key) -> Block:
         """The graph of a call, to look at."""
         with self.start_call(), self._lock:
-            return reduce_request(
-                self.model.graph, self._request(key), self.environment, {**REGISTRY.ops, **self.ops}
-            ).block
+            return reduce_request(self.model.graph, self._request(key), self.environment, AskedOps(self.ops)).block
 
     def run_unfused(self, key: Key, values: Collection[Any], recorder: Recorder) -> list[Array]:
         """With a step for each node that `lower` gives. The plan is not kept."""
@@ -119,8 +111,10 @@ class Runner:
     def reset(self) -> None:
         with self._lock:
             state = self.environment.state
-            self._drop_stale(frozenset(variable for variable in state.variables.values() if variable.has_changed))
-            state.reset()
+            try:
+                state.reset()
+            finally:
+                self._plans.drop_outdated(frozenset(state.variables.values()))
 
     def snapshot(self) -> dict[str, Any]:
         with self._lock:
@@ -139,37 +133,26 @@ class Runner:
     def close(self) -> None:
         """A call that is running holds on to what it needs, and ends as it would have."""
         self._open = None
-        self._plans, self._workspaces = {}, []
-
-    def _drop_stale(self, written: "frozenset[Variable]") -> "set[Variable]":
-        """Forget the plans that hold any of these variables as constants, and return those that they held."""
-        thawed: set[Variable] = set()
-        for key, plan in list(self._plans.items()) if written else ():
-            if not written.isdisjoint(plan.usage.frozen):
-                thawed |= written & plan.usage.frozen
-                self._plans.pop(key, None)
-        return thawed
+        self._plans = Plans()
+        self._workspaces = []
 
     def _request(self, key: Key) -> PlanRequest:
         feeds, fetches, signature = key
         return PlanRequest(feeds, fetches, (), None if signature is None else self.model.signatures[signature])
 
-    def _plan(self, key: Key) -> _Plan:
-        plans = self._plans
-        plan = plans.get(key)
-        if plan is None or plan.registered is not REGISTRY.ops:
-            plan = plans[key] = self._compile(self._request(key))
-            if len(plans) > _MOST_PLANS:
-                del plans[next(iter(plans))]
-        return plan
+    def _plan(self, key: Key) -> Plan:
+        return self._plans.find(key, lambda restless: self._compile(self._request(key), restless=restless))
 
-    def _compile(self, request: PlanRequest, fuses: bool = True) -> _Plan:
-        (model, environment), registered = self._parts(), REGISTRY.ops
+    def _compile(self, request: PlanRequest, fuses: bool = True, restless: "frozenset[Variable]" = frozenset()) -> Plan:
+        model, environment = self._parts()
+        environment = environment.with_restless(restless)
+        ops = AskedOps(self.ops)
         try:
             with np.errstate(all="ignore"), BoundedArrays(environment.limits.max_bytes):
-                reduced = reduce_request(model.graph, request, environment, {**registered, **self.ops})
+                reduced = reduce_request(model.graph, request, environment, ops)
+                nodes = sum(1 for _ in reduced.block.walk())
                 program = compile_request(reduced, request, environment, self.threads, fuses)
         except (MemoryError, RecursionError) as error:
             raise LimitError(f"the plan needs more memory or nesting than it may have: {error}") from error
         poll_call()  # folding gives up when the call is stopped, and such a plan must not be kept
-        return _Plan(program, reduced.usage, registered)
+        return Plan(program, reduced.usage, ops, nodes)

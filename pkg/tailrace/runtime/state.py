@@ -25,6 +25,7 @@ class State:
         self.tables = Tables(self.resources, self.lock)
         self.variables: dict[Hashable, Variable] = {}
         self.variables_by_handle: dict[int, Variable] = {}
+        self.variables_by_name: dict[str, list[Variable]] = {}
         self._drawn: dict[str, int] = {}  # by each random node
         self._drawing = ForkSafeLock()
         self._memory: VariableMemory | None = None
@@ -37,6 +38,7 @@ class State:
             self._memory = self._memory or VariableMemory(self._limits.max_bytes)
             variable = Variable(name, dtype, shape, self._memory, self.resources)
             self.variables[container, name] = self.variables_by_handle[variable.handle] = variable
+            self.variables_by_name.setdefault(name, []).append(variable)
             if dtype == dtype_code("resource"):
                 self.tables.holders.append(variable)
             self._apply_awaited()

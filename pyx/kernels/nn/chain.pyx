@@ -1,9 +1,13 @@
-"""Runs a few layers as one pass over bands of rows, so that what lies between them never leaves the cache."""
+"""Runs a few layers as one pass over bands of rows, so that what lies between them never leaves the cache.
+
+Each tensor between two layers is a ring of rows in the worker's own memory. For a band of the last layer's output,
+the rows that it needs are worked out backwards through the layers. Then each layer in turn adds to its ring the rows
+that are not yet there.
+"""
 
 cimport cython
 from libc.stdint cimport int64_t
 
-from tailrace._core.kernels.nn.convolution cimport PackedLayer
 from tailrace._core.kernels.nn.layer cimport (
     Image,
     Layer,
@@ -14,10 +18,13 @@ from tailrace._core.kernels.nn.layer cimport (
     output_image,
     row_cost,
 )
+from tailrace._core.kernels.nn.packed_layer cimport PackedLayer
 from tailrace._core.kernels.nn.window cimport Axis, axis_reach
 from tailrace._core.runtime.kernel cimport DONE, Call, Kernel, new_output, output_slot, scratch
+from tailrace._core.runtime.platform cimport tr_exchange, tr_load
 from tailrace._core.runtime.tensor cimport DEAD, FLOAT32, Shape, Tensor, checked_product, element_count, tensor_release
 from tailrace._core.runtime.threads cimport parallel_for
+from tailrace._core.runtime.watch cimport should_stop
 
 cdef enum:
     MOST_STAGES = 3
@@ -56,7 +63,7 @@ cdef void run_image(const Job* job, int64_t image, int64_t begin, int64_t end, c
         done[min(k, last)] = 0
     if residual.data != NULL:
         residual.data += image * residual.batch
-    while begin < end:
+    while begin < end and not should_stop():
         starts[last], stops[last] = begin, min(begin + job.band, end)
         for k in range(last, 0, -1):
             height = &job.layers[k].window.height
@@ -77,7 +84,7 @@ cdef void run_parts(void* opaque, int64_t first, int64_t stop, int worker) noexc
     cdef const Job* job = <Job*>opaque
     cdef int64_t rows, height = job.layers[job.count - 1].window.height.output
     cdef int64_t begin = job.rows * first // job.parts, end = job.rows * stop // job.parts
-    while begin < end:
+    while begin < end and not should_stop():
         rows = min(height - begin % height, end - begin)
         run_image(job, begin // height, begin % height, begin % height + rows, job.memory + worker * job.bytes_each)
         begin += rows
@@ -90,11 +97,19 @@ cdef class Chain(Kernel):
     cdef list kept
     cdef void* stages[MOST_STAGES]
     cdef int count
+    cdef int64_t ran_in_bands
 
     def __init__(self, list stages):
         self.kept, self.count = stages, min(len(stages), MOST_STAGES)
         for k in range(self.count):
             self.stages[k] = <void*><PackedLayer?>stages[k]
+
+    def take_paths(self):
+        """As PackedLayer's."""
+        paths = ["bands"] if tr_exchange(&self.ran_in_bands, False) else []
+        for stage in self.kept:
+            paths += [path for path in stage.take_paths() if path not in paths]
+        return paths
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef Shape shapes[MOST_STAGES + 1]
@@ -106,16 +121,20 @@ cdef class Chain(Kernel):
         shapes[0] = call.inputs[0].shape
         for k in range(self.count):
             layer = &job.layers[k]
-            batch = (<PackedLayer>self.stages[k]).prepare(&shapes[k], layer, &shapes[k + 1])
+            batch = (<PackedLayer>self.stages[k]).reshape(&shapes[k], layer, &shapes[k + 1])
             suits &= element_count(&shapes[k]) > 0 and element_count(&shapes[k + 1]) > 0 and not layer.tile
             suits &= not layer.depthwise or layer.outputs == shapes[k].dims[3]
             weights += layer.inputs * layer.outputs
-            between = max(between, element_count(&shapes[k]) if k else 0)
+            if k:
+                between = max(between, element_count(&shapes[k]))
         if call.input_count > 1:
             suits &= (<PackedLayer>self.stages[last]).residual_fits(call.inputs[1], &shapes[self.count])
         if not suits or weights > CACHED_FLOATS or between <= CACHED_FLOATS:
             return self.run_in_turn(call)
-        job.count, job.residual.data = self.count, NULL
+        if not tr_load(&self.ran_in_bands):
+            tr_exchange(&self.ran_in_bands, True)
+        job.count = self.count
+        job.residual.data = NULL
         job.images[0] = input_image(&job.layers[0].window, call.inputs[0].data, shapes[0].dims[3])
         for k in range(self.count):
             job.images[k + 1] = output_image(&job.layers[k].window, NULL, job.layers[k].outputs)
@@ -132,11 +151,15 @@ cdef class Chain(Kernel):
         cdef int k, last = self.count - 1
         for k in range(last):
             between[k].dtype, between[k].buffer = DEAD, NULL
-        stage.inputs, stage.outputs, stage.output_count = &operands[0], &operands[2], 1
-        operands[1], operands[2] = call.inputs[call.input_count - 1], call.inputs[0]
+        stage.inputs = &operands[0]
+        stage.outputs = &operands[2]
+        stage.output_count = 1
+        operands[1] = call.inputs[call.input_count - 1]
+        operands[2] = call.inputs[0]
         try:
             for k in range(self.count):
-                operands[0], operands[2] = operands[2], output_slot(call, 0) if k == last else &between[k]
+                operands[0] = operands[2]  # the last output is the next input
+                operands[2] = output_slot(call, 0) if k == last else &between[k]
                 stage.input_count = call.input_count if k == last else 1
                 stage.expiring = call.expiring & 2 if k == last else 0
                 (<Kernel>self.stages[k]).run(&stage)
@@ -151,11 +174,10 @@ cdef class Chain(Kernel):
 
 cdef int run_bands(Call* call, Job* job, int64_t batch) except -1 nogil:
     cdef const Layer* final = &job.layers[job.count - 1]
-    cdef int64_t rows, cost = 0
+    cdef int64_t width = final.window.width.output, cost = 0
+    cdef int64_t rows = min((BAND_PIXELS + width - 1) // width, final.window.height.output)
     cdef int k
-    job.band = rows = min(
-        (BAND_PIXELS + final.window.width.output - 1) // final.window.width.output, final.window.height.output
-    )
+    job.band = rows
     job.bytes_each = 0
     for k in range(job.count):
         job.bytes_each = max(job.bytes_each, layer_scratch(&job.layers[k]))

@@ -1,42 +1,16 @@
-"""A layer whose weights are constant, for the kernels that run one or several of them."""
+"""What a convolution does before it multiplies, whether or not its weights are constant."""
 
 from libc.stdint cimport int64_t
 
-from tailrace._core.kernels.math.elementwise cimport ElementwiseKernels
-from tailrace._core.kernels.nn.layer cimport Layer
-from tailrace._core.runtime.kernel cimport Call, Kernel
-from tailrace._core.runtime.tensor cimport Shape, Tensor
+from tailrace._core.kernels.nn.layer cimport Image, Layer
+from tailrace._core.kernels.nn.window cimport Window
+from tailrace._core.runtime.kernel cimport Call
+from tailrace._core.runtime.tensor cimport Shape
 
-cdef class PackedWeights:
-    cdef Layer layer
-    cdef int64_t groups
-    cdef object memory
-    cdef object source
-    cdef object nonzero
-    cdef object __weakref__
 
-    cdef int survey(self) except -1
-
-cdef class PackedLayer(Kernel):
-    cdef Layer layer
-    cdef const ElementwiseKernels* loops
-    cdef int isa
-    cdef bint is_product
-    cdef int rank  # of a product's input, or -1 for any from `least_rank` on
-    cdef int least_rank
-    cdef Shape input_dims  # a product's last axes
-    cdef Shape output_dims
-    cdef int64_t groups  # 0 when the input's channels decide
-    cdef int64_t residual_padding
-    cdef int64_t last_packing  # the address of the last PackedWeights that a call asked for
-    cdef object pack
-    cdef dict packings
-    cdef list arrays
-
-    # Fits the layer to an input's shape, and gives the number of images.
-    cdef int64_t prepare(self, const Shape* source, Layer* layer, Shape* output) except -1 nogil
-    cdef void* packing(self, int64_t groups, int tile) except NULL with gil
-    cdef bint residual_fits(self, const Tensor* residual, const Shape* output) noexcept nogil
-    cdef int run_with_broadcast(
-        self, Call* call, Layer* layer, int64_t batch, const Shape* shape
-    ) except -1 nogil
+# For an input of so many `channels`. `known` is the number that it must have, or 0.
+cdef int64_t count_groups(int64_t channels, int64_t inputs, int64_t outputs, int64_t known) except -1 nogil
+# Fits the window to the input's shape, sets the output's, and gives the number of images.
+cdef int64_t fit_images(Window* window, const Shape* source, int64_t outputs, Shape* output) except -1 nogil
+# Input 0 as the layer reads it. A depthwise layer with several outputs for each channel gets the channels repeated.
+cdef int read_source(Call* call, const Layer* layer, Image* source, int isa) except -1 nogil

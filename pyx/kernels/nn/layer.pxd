@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from tailrace._core.kernels.nn.window cimport Window
 from tailrace._core.runtime.kernel cimport Call
+from tailrace._core.runtime.platform cimport tr_exchange, tr_load
 
 
 cdef extern from "simd/layer.h" nogil:
@@ -13,9 +14,18 @@ cdef extern from "simd/layer.h" nogil:
         RESIDUAL_BEFORE
         RESIDUAL_AFTER
         CHANNEL_SLACK
+        PATH_DOTS
+        PATH_ZERO_INPUTS
+        PATH_PRUNED
+        PATH_WINOGRAD
+
+    const char* ACTIVATION_NAMES
+    const char* RESIDUAL_NAMES
 
     ctypedef struct Epilogue:
         const float* bias
+        const float* factors
+        const float* terms
         const float* slopes
         const float* scales
         const float* shifts
@@ -56,17 +66,21 @@ cdef extern from "simd/layer.h" nogil:
         int64_t before
         int64_t input
         int64_t output
+        int multiplies_padding
         const Epilogue* epilogue
 
     ctypedef struct LayerKernels:
         int lanes
         int64_t (*count_panels)(int64_t, int64_t) noexcept nogil
         void (*pack)(float*, const float*, int64_t, int64_t, int64_t, int64_t, const float*, int64_t) noexcept nogil
-        void (*gemm)(const Gemm*, const float**, int64_t, const Target*, int64_t, int64_t) noexcept nogil
+        void (*unpack)(const float*, float*, int64_t, int64_t, int64_t, int64_t) noexcept nogil
+        int (*gemm)(const Gemm*, const float**, int64_t, const Target*, int64_t, int64_t) noexcept nogil
         void (*depthwise)(const Depthwise*, const float**, int64_t, int64_t, const Target*) noexcept nogil
         void (*pack_depthwise)(
             float*, const float*, int64_t, int64_t, int64_t, int64_t, const float*, int64_t
         ) noexcept nogil
+        void (*unpack_depthwise)(const float*, float*, int64_t, int64_t, int64_t, int64_t) noexcept nogil
+        bint (*all_finite)(const float*, int64_t, int64_t, int64_t) noexcept nogil
         int64_t (*spare_floats)(int64_t, int64_t) noexcept nogil
         int (*survey_weights)(const Gemm*, uint64_t*) noexcept nogil
         void (*winograd_filter)(float*, const float*, int64_t, int, int) noexcept nogil
@@ -88,7 +102,9 @@ cdef struct Layer:
     int64_t panels  # of one group
     int64_t spare_floats  # not 0 if it may skip zeros
     const uint64_t* nonzero
+    bint multiplies_padding  # a depthwise layer with a weight that is not finite
     Epilogue epilogue
+    int64_t* paths  # gathers the PATH bits for a profile; may be NULL
 
 cdef struct Image:
     float* data
@@ -104,6 +120,7 @@ cdef const LayerKernels* current_kernels() except NULL
 # Groups of one input each make a depthwise layer, whose source must have a channel for each output.
 cdef int64_t layer_shape(Layer* layer, int64_t inputs, int64_t outputs, int64_t groups) except -1 nogil
 cdef void layer_pack(Layer* layer, float* packed, const float* source, const float* scales) noexcept nogil
+cdef void layer_unpack(const Layer* layer, float* out) noexcept nogil  # what was packed with no scales
 # An epilogue that changes nothing.
 cdef int plain_epilogue(Call* call, Epilogue* epilogue, int64_t channels) except -1 nogil
 
@@ -128,6 +145,12 @@ cdef void layer_rows(
 cdef int layer_run(
     Call* call, const Layer* layer, int64_t batch, const Image* source, const Image* target, const Image* residual
 ) except -1 nogil
+
+
+cdef inline void note_path(const Layer* layer, int path) noexcept nogil:
+    """Only a new path writes, so that threads do not contend."""
+    if path and layer.paths != NULL and not tr_load(layer.paths) & path:
+        tr_exchange(layer.paths, tr_load(layer.paths) | path)
 
 
 cdef inline float* image_row(const Image* image, int64_t y) noexcept nogil:

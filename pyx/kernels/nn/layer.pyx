@@ -1,4 +1,9 @@
-"""Convolution as an indirect GEMM: a pointer for each output pixel, and offsets from it to the window's rows."""
+"""Convolution as an indirect GEMM: a pointer for each output pixel, and offsets from it to the window's rows.
+
+Images are NHWC, so a row of the window is one run of floats, and nothing is copied to lay it out. Only padding needs
+a copy: of a band of rows at a time, which stays in the cache. Pixels go to the micro-kernels in blocks. Threads share
+the rows or, where there are few pixels, the panels of the weights. simd/layer_gemm.h describes the panels.
+"""
 
 from libc.string cimport memcpy, memset
 
@@ -7,6 +12,7 @@ from tailrace._core.runtime.cpu cimport current_isa
 from tailrace._core.runtime.kernel cimport scratch
 from tailrace._core.runtime.tensor cimport checked_product
 from tailrace._core.runtime.threads cimport parallel_for
+from tailrace._core.runtime.watch cimport should_stop
 
 
 cdef extern from "simd/layer.h" nogil:
@@ -17,6 +23,8 @@ cdef enum:
     FEW_PIXELS = 96
     CACHED_FLOATS = 64 << 10  # a fair share of the L2 cache
     BAND_FLOATS = 24 << 10
+    POLLED_WORK = 1 << 23  # vector multiplications between two looks at the call's deadline: a few milliseconds
+    PANEL_STEP = 3  # the kernel for one pixel takes this many panels at once
 
 
 cdef const LayerKernels* current_kernels() except NULL:
@@ -47,13 +55,31 @@ cdef int64_t layer_shape(Layer* layer, int64_t inputs, int64_t outputs, int64_t 
 
 
 cdef void layer_pack(Layer* layer, float* packed, const float* source, const float* scales) noexcept nogil:
-    cdef int64_t group, columns = layer.outputs // layer.groups, depth = window_taps(&layer.window) * layer.inputs
+    cdef int64_t _group, columns = layer.outputs // layer.groups
+    cdef int64_t depth = window_taps(&layer.window) * layer.inputs
     layer.weights = packed
+    if layer.depthwise:
+        layer.kernels.pack_depthwise(packed, source, depth, columns, columns, 1, scales, layer.panels)
+        layer.multiplies_padding = not layer.kernels.all_finite(packed, group_floats(layer), 1, 0)
+        return
+    for _group in range(layer.groups):
+        layer.kernels.pack(packed, source, depth, columns, layer.outputs, 1, scales, layer.panels)
+        packed += group_floats(layer)
+        source += columns
+        if scales != NULL:
+            scales += columns
+
+
+cdef void layer_unpack(const Layer* layer, float* out) noexcept nogil:
+    cdef int64_t group, columns = layer.outputs // layer.groups
+    cdef int64_t depth = window_taps(&layer.window) * layer.inputs
+    cdef const float* packed = layer.weights
+    if layer.depthwise:
+        layer.kernels.unpack_depthwise(packed, out, depth, columns, columns, layer.panels)
+        return
     for group in range(layer.groups):
-        (layer.kernels.pack_depthwise if layer.depthwise else layer.kernels.pack)(
-            packed + group * group_floats(layer), source + group * columns, depth, columns, layer.outputs, 1,
-            scales + group * columns if scales != NULL else NULL, layer.panels,
-        )
+        layer.kernels.unpack(packed, out + group * columns, depth, columns, layer.outputs, layer.panels)
+        packed += group_floats(layer)
 
 
 cdef int plain_epilogue(Call* call, Epilogue* epilogue, int64_t channels) except -1 nogil:
@@ -115,17 +141,22 @@ cdef void depthwise_rows(
     cdef int64_t y, tap, at, first, count
     cdef Depthwise row = Depthwise(
         layer.weights, layer.outputs, source.pixel, height.size * width.size, width.size, width.stride,
-        width.dilation, width.before, width.input, width.output, &layer.epilogue,
+        width.dilation, width.before, width.input, width.output, layer.multiplies_padding, &layer.epilogue,
     )
     for y in range(begin, end):
+        if should_stop():
+            return
         first = count = 0
         for tap in range(height.size):
             at = y * height.stride + tap * height.dilation - height.before
-            if at < 0:
-                first += 1
-            elif at < height.input:
+            if 0 <= at < height.input:
                 rows[count] = image_row(source, at)
                 count += 1
+            elif layer.multiplies_padding:
+                rows[count] = NULL
+                count += 1
+            elif at < 0:
+                first += 1
         aim(&aimed, target, residual, y, 0)
         layer.kernels.depthwise(&row, rows, first if count else 0, count, &aimed)
 
@@ -140,7 +171,9 @@ cdef void copy_band(
     cdef int64_t tap, z, index, y, x, channels = source.channels
     cdef float* row = band.data
     cdef const float* original
-    band.channels, band.pixel, band.row, band.ring = channels, channels, columns * channels, 0
+    band.channels = band.pixel = channels
+    band.row = columns * channels
+    band.ring = 0
     band.plane = rows * band.row
     for tap in range(window.depth.size):
         z = depth * window.depth.stride + tap * window.depth.dilation - window.depth.before
@@ -171,7 +204,9 @@ cdef void find_taps(
         gemm.run, columns = gemm.run * columns, 1
         if window.height.dilation * source.row == gemm.run:
             gemm.run, rows = gemm.run * rows, 1
-    for z in range(window.depth.size if gemm.run else 0):
+    if not gemm.run:
+        return
+    for z in range(window.depth.size):
         for y in range(rows):
             for x in range(columns):
                 offsets[gemm.taps] = z * plane + y * window.height.dilation * source.row
@@ -179,18 +214,38 @@ cdef void find_taps(
                 gemm.taps += 1
 
 
-cdef void multiply(
+cdef inline int64_t panels_at_once(const Layer* layer, const Gemm* gemm, int64_t pixels) noexcept nogil:
+    """All of them, unless that would keep a call from stopping."""
+    cdef double work = <double>pixels * gemm.taps * gemm.run * gemm.columns
+    cdef double most = <double>POLLED_WORK * layer.kernels.lanes
+    if work <= most:
+        return layer.panels
+    return (<int64_t>(layer.panels * most / work) // PANEL_STEP + 1) * PANEL_STEP
+
+
+cdef bint multiply(
     const Layer* layer, Gemm* gemm, const float** pixels, int64_t count, const Target* target, int64_t first_panel,
     int64_t end_panel,
 ) noexcept nogil:
-    cdef int64_t group, i
+    """False if the call must stop."""
+    cdef int64_t group, i, panel, stop
+    cdef int64_t step = panels_at_once(layer, gemm, count)
     for group in range(layer.groups):
-        gemm.weights, gemm.column = layer.weights, 0
+        gemm.weights = layer.weights
+        gemm.column = 0
         if group:
-            gemm.weights, gemm.column = layer.weights + group * group_floats(layer), group * gemm.columns
+            gemm.weights += group * group_floats(layer)
+            gemm.column = group * gemm.columns
             for i in range(count):
                 pixels[i] += layer.inputs
-        layer.kernels.gemm(gemm, pixels, count, target, first_panel, end_panel)
+        panel = first_panel
+        while panel < end_panel:
+            if should_stop():
+                return False
+            stop = min(panel + step, end_panel)
+            note_path(layer, layer.kernels.gemm(gemm, pixels, count, target, panel, stop))
+            panel = stop
+    return True
 
 
 cdef inline int64_t rows_in_line(const Image* image, int64_t width, int64_t y, int64_t end) noexcept nogil:
@@ -238,8 +293,11 @@ cdef void layer_rows(
     cdef Image view = source[0]
     cdef Target aimed
     cdef Gemm gemm
-    gemm.columns, gemm.panels, gemm.epilogue = layer.outputs // layer.groups, layer.panels, &layer.epilogue
-    gemm.spare, gemm.nonzero = spare, layer.nonzero
+    gemm.columns = layer.outputs // layer.groups
+    gemm.panels = layer.panels
+    gemm.epilogue = &layer.epilogue
+    gemm.spare = spare
+    gemm.nonzero = layer.nonzero
     if copies:
         view.data = <float*>(memory + (((MOST_PIXELS + window_taps(window)) * 8 + 63) & -64))
     else:
@@ -251,7 +309,9 @@ cdef void layer_rows(
             origin, stop = begin, min(stop, begin + band_rows(layer))
             copy_band(layer, source, &view, depth, begin, stop)
             find_taps(layer, &view, view.plane, &gemm, offsets)
-        y, x, left, step = begin, 0, (stop - begin) * width, window.width.stride * view.pixel
+        y, x = begin, 0
+        left = (stop - begin) * width
+        step = window.width.stride * view.pixel
         while left:
             aim(&aimed, target, residual, y, x)
             count, filled = block_pixels(layer, left), 0
@@ -264,7 +324,8 @@ cdef void layer_rows(
                 x += piece
                 if x == width:
                     y, x = y + 1, 0
-            multiply(layer, &gemm, pixels, count, &aimed, first_panel, end_panel)
+            if not multiply(layer, &gemm, pixels, count, &aimed, first_panel, end_panel):
+                return
             left -= count
         begin = stop
 
@@ -299,6 +360,8 @@ cdef void run_part(
             first_panel, end_panel, job.memory + worker * job.memory_each,
         )
         begin += stop - y
+        if begin < end and should_stop():
+            return
 
 
 cdef void run_some_rows(void* opaque, int64_t begin, int64_t end, int worker) noexcept nogil:
@@ -320,7 +383,10 @@ cdef int layer_run(
     cdef Job job
     if not (batch and window.depth.output and height.output and window.width.output and layer.outputs):
         return 0
-    job.layer, job.source, job.target, job.residual.data = &shaped, source[0], target[0], NULL
+    job.layer = &shaped
+    job.source = source[0]
+    job.target = target[0]
+    job.residual.data = NULL
     if residual != NULL:
         job.residual = residual[0]
     cdef bint stacked = source.batch == height.output * source.row and target.batch == height.output * target.row
@@ -329,7 +395,9 @@ cdef int layer_run(
         batch = 1
         if height.input == 1 and not layer.depthwise and not is_padded(&window.width):
             height[0], window.width = window.width, height[0]  # threads split one long row as a column
-            job.source.row, job.target.row, job.residual.row = source.pixel, target.pixel, job.residual.pixel
+            job.source.row = source.pixel
+            job.target.row = target.pixel
+            job.residual.row = job.residual.pixel
     job.rows = batch * window.depth.output * height.output
     call.flops += layer_flops(&shaped, batch)
     job.memory_each = layer_scratch(&shaped)

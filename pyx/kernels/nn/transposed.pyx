@@ -1,4 +1,8 @@
-"""Transposed convolution. The outputs that are a stride apart meet the same taps, and so are a plain convolution."""
+"""Transposed convolution. The outputs that are a stride apart meet the same taps, and so are a plain convolution.
+
+Each such set of outputs is a phase. Its taps are those of the filter that reach it, in reverse and with their inputs
+and outputs swapped. It writes straight into the result, through an image whose steps are a stride long.
+"""
 
 cimport cython
 from libc.stdint cimport int64_t

@@ -1,10 +1,30 @@
-"""A block of tiles is transformed, multiplied place by place, and transformed back, while it stays in the cache."""
+"""A block of tiles is transformed, multiplied place by place, and transformed back, while it stays in the cache.
 
-from tailrace._core.kernels.nn.layer cimport Epilogue, Gemm, Target, aim, layer_flops, plain_epilogue
+The weights are one packed matrix for each place. In a worker's memory, a tile has a row of inputs for each place, and
+then a row of sums for each. So the product at one place is a plain GEMM, whose pixels are the block's tiles.
+
+The transforms would spread one NaN over its whole tile, and make NaN of an infinity. Such tiles go the plain way.
+"""
+
+from libc.string cimport memchr, memset
+
+from tailrace._core.kernels.nn.layer cimport (
+    PATH_WINOGRAD,
+    Epilogue,
+    Gemm,
+    Target,
+    aim,
+    layer_flops,
+    layer_rows,
+    layer_scratch,
+    note_path,
+    plain_epilogue,
+)
 from tailrace._core.kernels.nn.window cimport Axis
 from tailrace._core.runtime.kernel cimport scratch
 from tailrace._core.runtime.tensor cimport checked_product
 from tailrace._core.runtime.threads cimport parallel_for
+from tailrace._core.runtime.watch cimport should_stop
 
 cdef enum:
     MOST_TILES = 72  # of a block
@@ -21,18 +41,25 @@ cdef inline int64_t over(int64_t count, int64_t each) noexcept nogil:
     return (count + each - 1) // each
 
 
+cdef bint winograd_may_suit(const Layer* layer) noexcept nogil:
+    if layer.window.rank != 2 or min(layer.inputs, layer.outputs) < 16:
+        return False
+    return is_plain(&layer.window.height) and is_plain(&layer.window.width)
+
+
 cdef int winograd_tile(const Layer* layer) noexcept nogil:
     cdef int64_t tiles, height = layer.window.height.output, width = layer.window.width.output
-    cdef double product = <double>layer.inputs * layer.outputs, cost, least = 0.8 * 9 * height * width * product
+    cdef double cost, product = <double>layer.inputs * layer.outputs
+    cdef double each_place = product + TRANSFORM_COST * (layer.inputs + layer.outputs)
+    cdef double least = 0.8 * 9 * height * width * product
     cdef int tile, best = 0
-    if layer.window.rank != 2 or not is_plain(&layer.window.height) or not is_plain(&layer.window.width):
+    cdef int largest = 4 if product <= LARGE_TILE_WEIGHTS else 2
+    if not winograd_may_suit(layer):
         return 0
-    for tile in range(2, 5 if product <= LARGE_TILE_WEIGHTS else 3, 2):
+    for tile in range(2, largest + 1, 2):
         tiles = over(height, tile) * over(width, tile)
-        cost = (tile + 2) * (tile + 2) * (<double>tiles + 4) * (
-            product + TRANSFORM_COST * (layer.inputs + layer.outputs)
-        )
-        if cost < least and min(layer.inputs, layer.outputs) >= 16:
+        cost = (tile + 2) * (tile + 2) * (<double>tiles + 4) * each_place
+        if cost < least:
             least, best = cost, tile
     return best
 
@@ -46,7 +73,9 @@ cdef inline int count_places(const Layer* layer) noexcept nogil:
 
 
 cdef int64_t winograd_shape(Layer* layer, int64_t inputs, int64_t outputs) except -1 nogil:
-    layer.inputs, layer.outputs, layer.groups, layer.depthwise = inputs, outputs, 1, False
+    layer.inputs, layer.outputs = inputs, outputs
+    layer.groups = 1
+    layer.depthwise = False
     layer.panels = layer.kernels.count_panels(inputs, padded(layer, outputs))
     return checked_product(checked_product(inputs, padded(layer, outputs)), count_places(layer))
 
@@ -76,6 +105,7 @@ cdef struct Job:
     int64_t floats  # of one tile: its inputs at each place, then its sums
     int64_t floats_each
     float* memory
+    char* left_out  # for each tile
 
 
 cdef void spread_tile(const Job* job, int64_t index, float* out) noexcept nogil:
@@ -102,6 +132,10 @@ cdef void collect_tile(const Job* job, int64_t index, const float* sums) noexcep
     cdef int64_t top = index // job.across % job.down * layer.tile, left = index % job.across * layer.tile
     cdef int y, height = <int>min(layer.window.height.output - top, layer.tile)
     cdef int width = <int>min(layer.window.width.output - left, layer.tile)
+    # The weights are finite, so an input that is not spoils every output channel at some place. One channel tells.
+    if not layer.kernels.all_finite(sums, 1, count_places(layer), padded(layer, layer.outputs)):
+        job.left_out[index] = True
+        return
     for y in range(height):
         aim(&rows[y], job.target, job.residual, image * layer.window.height.output + top + y, left)
     layer.kernels.winograd_output(
@@ -126,33 +160,98 @@ cdef void run_blocks(void* opaque, int64_t begin, int64_t end, int worker) noexc
             tiles[i] = memory + i * job.floats
             spread_tile(job, first + i, memory + i * job.floats)
         for place in range(count_places(layer)):
-            gemm.weights, offset = layer.weights + place * layer.inputs * outputs, place * inputs
+            if should_stop():
+                return
+            gemm.weights = layer.weights + place * layer.inputs * outputs
+            offset = place * inputs
             target.out = sums + place * outputs
             layer.kernels.gemm(&gemm, tiles, count, &target, 0, layer.panels)
         for i in range(count):
             collect_tile(job, first + i, sums + i * job.floats)
 
 
-cdef int winograd_run(
+cdef const char* winograd_run(
     Call* call, const Layer* layer, int64_t batch, const Image* source, const Image* target, const Image* residual
-) except -1 nogil:
+) except? NULL nogil:
     cdef Job job
-    job.layer, job.source, job.target, job.residual = layer, source, target, residual
-    job.down, job.across = over(layer.window.height.output, layer.tile), over(layer.window.width.output, layer.tile)
+    job.layer = layer
+    job.source = source
+    job.target = target
+    job.residual = residual
+    job.down = over(layer.window.height.output, layer.tile)
+    job.across = over(layer.window.width.output, layer.tile)
     job.tiles = batch * job.down * job.across
     if not job.tiles:
-        return 0
+        return NULL
     call.flops += layer_flops(layer, batch)
+    note_path(layer, PATH_WINOGRAD)
     plain_epilogue(call, &job.plain, max(layer.inputs, layer.outputs))
     job.zeros = job.plain.bias
+    job.left_out = <char*>memset(scratch(call, job.tiles, 1), 0, job.tiles)
     # The odd line keeps the tiles out of each other's sets in the cache.
     job.floats = count_places(layer) * (padded(layer, layer.inputs) + padded(layer, layer.outputs)) + 16
     cdef int64_t weights = count_places(layer) * layer.inputs * layer.outputs
-    cdef int64_t most = MOST_TILES if weights > 2 * BLOCK_FLOATS else min(
-        max(BLOCK_FLOATS // job.floats, 12), MOST_TILES
-    )
+    cdef int64_t most = MOST_TILES
+    if weights <= 2 * BLOCK_FLOATS:
+        most = min(max(BLOCK_FLOATS // job.floats, 12), MOST_TILES)
     job.blocks = min(over(over(job.tiles, most), call.threads) * call.threads, job.tiles)
     job.floats_each = checked_product(job.floats, over(job.tiles, job.blocks))
     job.memory = <float*>scratch(call, checked_product(job.floats_each, call.threads), sizeof(float))
     parallel_for(call.threads, job.blocks, weights * (job.tiles // job.blocks) // layer.kernels.lanes, run_blocks, &job)
+    return job.left_out if memchr(job.left_out, True, job.tiles) != NULL else NULL
+
+
+cdef int64_t narrow_axis(Axis* axis, int64_t begin, int64_t end) noexcept nogil:
+    """Keep only the outputs [begin, end). Gives the number of inputs before the first that they read."""
+    cdef int64_t skipped = min(max(begin - axis.before, 0), axis.input)
+    axis.output = min(end, axis.output) - begin
+    axis.before = max(axis.before - begin, 0)
+    axis.input -= skipped
+    return skipped
+
+
+cdef Image image_from(const Image* images, int64_t index, int64_t y, int64_t x) noexcept nogil:
+    cdef Image part = images[0]
+    part.data += index * part.batch + y * part.row + x * part.pixel
+    return part
+
+
+cdef int winograd_mend(
+    Call* call,
+    const Layer* plain,
+    int tile,
+    const char* left_out,
+    int64_t batch,
+    const Image* source,
+    const Image* target,
+    const Image* residual,
+) except -1 nogil:
+    """Each run of neighbouring tiles is a small convolution of its own."""
+    cdef int64_t down = over(plain.window.height.output, tile)
+    cdef int64_t across = over(plain.window.width.output, tile)
+    cdef char* memory = <char*>scratch(call, 1, layer_scratch(plain))
+    cdef int64_t row, image, top, first, end, y, x
+    cdef Layer part
+    cdef Image inputs, outputs, added
+    for row in range(batch * down):
+        image = row // down
+        top = row % down * tile
+        first = 0
+        while first < across:
+            end = first
+            while end < across and left_out[row * across + end]:
+                end += 1
+            if end > first:
+                part = plain[0]
+                y = narrow_axis(&part.window.height, top, top + tile)
+                x = narrow_axis(&part.window.width, first * tile, end * tile)
+                inputs = image_from(source, image, y, x)
+                outputs = image_from(target, image, top, first * tile)
+                if residual != NULL:
+                    added = image_from(residual, image, top, first * tile)
+                layer_rows(
+                    &part, &inputs, &outputs, &added if residual != NULL else NULL, 0,
+                    0, part.window.height.output, 0, part.panels, memory,
+                )
+            first = end + 1
     return 0

@@ -4,25 +4,28 @@
 
 #include "isa.h"
 
-/* Those up to HARD_SWISH are applied in registers, and the others to a tile that was just stored. */
-enum {
-    ACT_NONE,
-    ACT_CLAMP,
-    ACT_PRELU,
-    ACT_HARD_SWISH,
-    ACT_SIGMOID,
-    ACT_SWISH,
-    ACT_TANH,
-    ACT_ELU,
-    ACT_GELU,
-    ACT_GELU_TANH
-};
-enum { RESIDUAL_NONE, RESIDUAL_BEFORE, RESIDUAL_AFTER };
+/* Each list makes an enum here, and its names make the same enum in Python.
+   The activations up to HARD_SWISH are applied in registers, and the others to a tile that was just stored. */
+#define ACTIVATIONS(ITEM)                                                                                              \
+    ITEM(NONE)                                                                                                         \
+    ITEM(CLAMP) ITEM(PRELU) ITEM(HARD_SWISH) ITEM(SIGMOID) ITEM(SWISH) ITEM(TANH) ITEM(ELU) ITEM(GELU) ITEM(GELU_TANH)
+#define RESIDUALS(ITEM) ITEM(NONE) ITEM(BEFORE) ITEM(AFTER)
+#define AS_ACTIVATION(name) ACT_##name,
+#define AS_RESIDUAL(name) RESIDUAL_##name,
+#define AS_WORD(name) #name " "
+enum { ACTIVATIONS(AS_ACTIVATION) };
+enum { RESIDUALS(AS_RESIDUAL) };
+#define ACTIVATION_NAMES ACTIVATIONS(AS_WORD)
+#define RESIDUAL_NAMES RESIDUALS(AS_WORD)
+
+/* The special ways in which a layer can run, as bits. A profile names them. */
+enum { PATH_DOTS = 1, PATH_ZERO_INPUTS = 2, PATH_PRUNED = 4, PATH_WINOGRAD = 8 };
 enum { CHANNEL_SLACK = 16 }; /* floats that may be read past the end of a per-channel array */
 
-/* In order: bias, a residual BEFORE, the activation, scales and shifts, a residual AFTER. */
+/* In order: bias, factors and terms, a residual BEFORE, the activation, scales and shifts, a residual AFTER. */
 typedef struct {
     const float *bias;
+    const float *factors, *terms; /* both or neither */
     const float *slopes;          /* PRELU */
     const float *scales, *shifts; /* both or neither */
     int activation, residual;
@@ -52,6 +55,7 @@ typedef struct {
     const float *weights;
     int64_t channels, pixel, taps;
     int64_t size, stride, dilation, before, input, output;
+    int multiplies_padding; /* since a weight is not finite; a row of padding is then NULL, and not left out */
     const Epilogue *epilogue;
 } Depthwise;
 
@@ -61,14 +65,21 @@ typedef struct {
     /* Reads element (k, n) at source[k * k_stride + n * n_stride], times scales[n] if there are any. */
     void (*pack)(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride, int64_t n_stride,
                  const float *scales, int64_t panels);
-    void (*gemm)(const Gemm *gemm, const float *const *pixels, int64_t count, const Target *target, int64_t first_panel,
-                 int64_t end_panel);
+    /* The reverse of `pack` with no scales and an `n_stride` of 1, bit for bit. */
+    void (*unpack)(const float *packed, float *out, int64_t depth, int64_t columns, int64_t k_stride, int64_t panels);
+    /* Gives the PATH that it took, or 0. */
+    int (*gemm)(const Gemm *gemm, const float *const *pixels, int64_t count, const Target *target, int64_t first_panel,
+                int64_t end_panel);
     /* One output row, from the `count` input rows that are no padding. The first meets the filter's row `first`. */
     void (*depthwise)(const Depthwise *layer, const float *const *rows, int64_t first, int64_t count,
                       const Target *target);
     /* As `pack`, for `depthwise`. */
     void (*pack_depthwise)(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride,
                            int64_t n_stride, const float *scales, int64_t panels);
+    void (*unpack_depthwise)(const float *packed, float *out, int64_t depth, int64_t columns, int64_t k_stride,
+                             int64_t panels);
+    /* Of `rows` runs of `count` floats, `pitch` apart. */
+    int (*all_finite)(const float *values, int64_t count, int64_t rows, int64_t pitch);
     /* The whole epilogue, on pixels that are `source_stride` apart. */
     void (*finish)(const Epilogue *epilogue, const float *source, int64_t source_stride, int64_t count,
                    int64_t channels, const Target *target);

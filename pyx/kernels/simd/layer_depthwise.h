@@ -1,4 +1,8 @@
-/* Depthwise convolution: SPAN neighbouring outputs of one vector of channels at a time. Part of layer.c. */
+/* Depthwise convolution: SPAN neighbouring outputs of one vector of channels at a time. Part of layer.c.
+
+   The weights are one panel for each vector of channels, with the filter's taps in order. For the usual filters, each
+   input vector is loaded once, and added into all the sums whose windows cover it. Padding is not multiplied but left
+   out, which is the same for as long as the weights are finite. */
 
 enum { SPAN = 8 };
 
@@ -72,8 +76,11 @@ static void depthwise_any(const Span *span, int64_t x) {
                 EACH(i, SPAN)
                 {
                     int64_t column = (x + i) * d->stride + k * d->dilation - d->before;
-                    if (column < 0 || column >= d->input) continue;
-                    vf pixel = v_load_tail(span->rows[row] + column * d->pixel + channel, tail);
+                    vf pixel = v_zero();
+                    if (column >= 0 && column < d->input && span->rows[row])
+                        pixel = v_load_tail(span->rows[row] + column * d->pixel + channel, tail);
+                    else if (!d->multiplies_padding)
+                        continue;
                     sums[i] = v_add(sums[i], v_mul(pixel, v_load(w)));
                 }
             }
@@ -84,18 +91,20 @@ static void depthwise_any(const Span *span, int64_t x) {
 
 /* The bits below the count of columns, `step` apart, that lie before `distance`. */
 TR_INLINE uint32_t columns_before(int64_t distance, int64_t step) {
-    int64_t count = distance <= 0 ? 0 : step == 1 ? distance : (distance + step - 1) / step;
+    if (distance <= 0) return 0;
+    int64_t count = step == 1 ? distance : (distance + step - 1) / step;
     return (1u << least(count, 31)) - 1;
 }
 
 static void depthwise(const Depthwise *d, const float *const *rows, int64_t first, int64_t count, const Target *t) {
     static void (*const kernels[3][2])(const Span *) = {
         {depthwise_3s1, depthwise_3s2}, {depthwise_5s1, depthwise_5s2}, {depthwise_7s1, depthwise_7s2}};
-    const int unrolled =
-        (d->size == 3 || d->size == 5 || d->size == 7) && d->stride <= (d->dilation == 1 ? 2 : 1) && d->channels > 4;
+    const int is_usual = (d->size == 3 || d->size == 5 || d->size == 7) && d->stride <= (d->dilation == 1 ? 2 : 1);
+    const int unrolled = is_usual && d->channels > 4 && !d->multiplies_padding;
     const int64_t step = unrolled ? d->dilation : 1; /* outputs a dilation apart share their columns */
     Span span = {d, rows, d->weights + first * d->size * VL, *t, count, 0, d->pixel * step, 0, 0};
-    span.target.out_stride *= step, span.target.residual_stride *= step;
+    span.target.out_stride *= step;
+    span.target.residual_stride *= step;
     for (int64_t phase = 0; phase < least(step, d->output); phase++) {
         int64_t left = step == 1 ? d->output : (d->output - phase + step - 1) / step;
         for (int64_t x = phase; left > 0; x += SPAN * step, left -= SPAN) {

@@ -1,5 +1,7 @@
 /* The GEMM of a layer with too few outputs to fill a vector: dot products along the depth. Part of layer.c.
-   Its weights are one row for each output, and count as one panel. */
+
+   Its weights are one row for each output, and count as one panel. A vector holds neighbouring steps of the depth, so
+   each pair of a pixel and an output has a vector of partial sums, whose lanes are added up at the end. */
 
 enum { DOT_COLUMNS = VREGS == 32 ? 4 : 3, DOT_SUMS = VREGS == 32 ? 16 : 12, DOT_PIXELS = 8, SUM_COST = 8 };
 
@@ -9,9 +11,18 @@ TR_INLINE int is_narrow(int64_t depth, int64_t columns) {
 
 static void pack_narrow(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride,
                         int64_t n_stride, const float *scales) {
+    for (int64_t n = 0; n < columns; n++) {
+        for (int64_t k = 0; k < depth; k++) {
+            float weight = source[k * k_stride + n * n_stride];
+            *packed++ = scales ? weight * scales[n] : weight;
+        }
+    }
+}
+
+static void unpack_narrow(const float *packed, float *out, int64_t depth, int64_t columns, int64_t k_stride) {
     for (int64_t n = 0; n < columns; n++)
         for (int64_t k = 0; k < depth; k++)
-            *packed++ = source[k * k_stride + n * n_stride] * (scales ? scales[n] : 1.0f);
+            out[k * k_stride + n] = *packed++;
 }
 
 #define DOT_STEP(load)                                                                                                 \
@@ -57,8 +68,11 @@ static void gemm_narrow(const Gemm *g, const float *const *pixels, int64_t count
         for (int64_t n = 0; n < g->columns; n += DOT_COLUMNS) {
             const float *w = g->weights + n * g->taps * g->run, *bias = g->epilogue->bias + g->column + n;
             const int64_t width = least(g->columns - n, DOT_COLUMNS);
-            if (width == 1) dot_tile(DOT_PIXELS, 1, g, pixels + first, left, w, bias, sums + n);
-            for (int m = 0; m < left && width > 1; m += 4) {
+            if (width == 1) {
+                dot_tile(DOT_PIXELS, 1, g, pixels + first, left, w, bias, sums + n);
+                continue;
+            }
+            for (int m = 0; m < left; m += 4) {
                 if (width == 2)
                     dot_tile(4, 2, g, pixels + first + m, left - m, w, bias, sums + m * VL + n);
                 else if (width == 3)

@@ -1,9 +1,40 @@
-/* What happens to a layer's sums between the last multiply and the store. Part of layer.c. */
+/* What happens to a layer's sums between the last multiply and the store. Part of layer.c.
+
+   A kernel ends with a tile of sums in registers: a row for each pixel, and in it vectors of neighbouring channels.
+   `store_tile` does the cheap steps there. The costly activations need the registers themselves, so `finish_stored`
+   does them, and what follows them, on the stored tile while it is in the L1 cache.
+
+   A NaN stays one throughout, as in TensorFlow: it is always the second operand of v_max and v_min. */
 
 #define EACH(i, count) TR_UNROLL for (int i = 0; i < (count); i++)
 
 TR_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 TR_INLINE vtail lanes_below(int64_t count) { return v_tail(count < 0 ? 0 : least(count, VL)); }
+
+/* Zero times a finite number is zero, and NaN otherwise. So `spoilt` stays zero for as long as all is finite. */
+TR_INLINE vf v_spoil(vf spoilt, vf x) { return v_add(spoilt, v_mul(x, v_zero())); }
+
+static int all_finite(const float *values, int64_t count, int64_t rows, int64_t pitch) {
+    vf spoilt[CHAINS];
+    EACH(k, CHAINS)
+    spoilt[k] = v_zero();
+    for (int64_t row = 0; row < rows; row++, values += pitch) {
+        int64_t i = 0;
+        for (; i + CHAINS * VL <= count; i += CHAINS * VL) {
+            EACH(k, CHAINS)
+            spoilt[k] = v_spoil(spoilt[k], v_load(values + i + k * VL));
+        }
+        for (; i < count; i += VL)
+            spoilt[0] = v_spoil(spoilt[0], v_load_tail(values + i, lanes_below(count - i)));
+    }
+    vf total = v_zero();
+    EACH(k, CHAINS)
+    total = v_add(total, spoilt[k]);
+    return v_sum_lanes(total) == 0;
+}
+
+/* The formula that a graph spells out is NaN at minus infinity, where it multiplies that by zero. */
+TR_INLINE vf v_gelu_as_spelt(vf x) { return v_fma(v_min(v_zero(), x), v_zero(), v_gelu(x)); }
 
 TR_INLINE vf v_prelu(vf x, vf slope) { return v_select(v_has_sign(x), v_mul(x, slope), x); }
 
@@ -56,7 +87,7 @@ ACTIVATE(apply_sigmoid, v_sigmoid(x))
 ACTIVATE(apply_swish, v_mul(x, v_sigmoid(x)))
 ACTIVATE(apply_tanh, v_tanh(x))
 ACTIVATE(apply_elu, v_elu(x))
-ACTIVATE(apply_gelu, v_gelu(x))
+ACTIVATE(apply_gelu, v_gelu_as_spelt(x))
 ACTIVATE(apply_gelu_tanh, v_gelu_tanh(x))
 
 /* Narrow pixels that lie side by side are one long pixel to a function that ignores the channel. */
@@ -65,7 +96,10 @@ static void activate_stored(int activation, const Target *t, int64_t first, int6
     static void (*const apply[])(float *, int64_t, int64_t, int64_t) = {
         [ACT_SIGMOID] = apply_sigmoid, [ACT_SWISH] = apply_swish, [ACT_TANH] = apply_tanh,
         [ACT_ELU] = apply_elu,         [ACT_GELU] = apply_gelu,   [ACT_GELU_TANH] = apply_gelu_tanh};
-    if (end - column == t->out_stride) end = column + count * t->out_stride, count = 1;
+    if (end - column == t->out_stride) {
+        end = column + count * t->out_stride;
+        count = 1;
+    }
     if (apply[activation])
         apply[activation](t->out + first * t->out_stride + column, t->out_stride, count, end - column);
 }
@@ -84,28 +118,46 @@ static void finish_stored(const Epilogue *e, const Target *t, int64_t first, int
 /* Stores the first `count` of MR pixels, each of NV vectors from `column` on. Only the last vector may be partial. */
 TR_INLINE void store_tile(const int MR, const int NV, vf *sums, const Epilogue *e, const Target *t, int64_t first,
                           int count, int64_t column, const int partial, vtail tail) {
+    if (e->factors) {
+        EACH(v, NV)
+        {
+            vf factor = v_load(e->factors + column + v * VL), term = v_load(e->terms + column + v * VL);
+            EACH(m, MR)
+            sums[m * NV + v] = v_fma(sums[m * NV + v], factor, term);
+        }
+    }
     if (e->residual == RESIDUAL_BEFORE) {
         const int64_t stride = t->residual_stride;
         const float *row = t->residual + first * stride + column;
         if (TR_LIKELY(column + NV * VL <= t->residual_channels)) {
             EACH(m, MR)
-            if (m < count) EACH(v, NV)
-            sums[m * NV + v] = v_add(sums[m * NV + v], v_load(row + m * stride + v * VL));
-        } else
+            {
+                if (m < count) {
+                    EACH(v, NV)
+                    sums[m * NV + v] = v_add(sums[m * NV + v], v_load(row + m * stride + v * VL));
+                }
+            }
+        } else {
             EACH(v, NV)
-        {
-            const float *residual = row + v * VL;
-            vtail lanes = lanes_below(t->residual_channels - column - v * VL);
-            EACH(m, MR)
-            if (m < count) sums[m * NV + v] = v_add(sums[m * NV + v], v_load_tail(residual + m * stride, lanes));
+            {
+                const float *residual = row + v * VL;
+                vtail lanes = lanes_below(t->residual_channels - column - v * VL);
+                EACH(m, MR)
+                {
+                    if (m < count)
+                        sums[m * NV + v] = v_add(sums[m * NV + v], v_load_tail(residual + m * stride, lanes));
+                }
+            }
         }
     }
     if (e->activation == ACT_CLAMP) {
         vf low = v_set(e->low), high = v_set(e->high);
         EACH(i, MR * NV)
         sums[i] = v_max(low, sums[i]);
-        if (e->high != INFINITY) EACH(i, MR * NV)
-        sums[i] = v_min(high, sums[i]);
+        if (e->high != INFINITY) {
+            EACH(i, MR * NV)
+            sums[i] = v_min(high, sums[i]);
+        }
     } else if (e->activation == ACT_PRELU) {
         EACH(v, NV)
         {

@@ -1,4 +1,10 @@
-/* The indirect GEMM: tiles of MR pixels by NV vectors of output channels. Part of layer.c. */
+/* The indirect GEMM: tiles of MR pixels by NV vectors of output channels. Part of layer.c.
+
+   The weights are a matrix of `depth` rows and a column for each output. It is cut into panels of up to MOST_VECTORS
+   vectors of columns. A panel's rows lie one after the other, so a tile reads its weights straight through; zeros
+   fill the last vector. At each step of the depth, a tile loads one row of the panel, and multiplies it by one input
+   of each of its pixels. Its sums stay in registers until the end, and are added up in the order of the depth, so
+   that a result does not depend on the tile that it falls in. */
 
 #if VREGS == 32
 enum { MOST_VECTORS = 4, MOST_SUMS = 24 };
@@ -47,6 +53,23 @@ static void pack_panels(float *packed, const float *source, int64_t depth, int64
     }
 }
 
+static void unpack_panels(const float *packed, float *out, int64_t depth, int64_t columns, int64_t k_stride,
+                          int64_t panels) {
+    for (int64_t panel = 0; panel < panels; panel++) {
+        const int64_t begin = panel_start(panel, panels, columns), end = panel_start(panel + 1, panels, columns);
+        const size_t bytes = (size_t)(least(end, columns) - begin) * sizeof(float);
+        for (int64_t k = 0; k < depth; k++, packed += end - begin)
+            memcpy(out + k * k_stride + begin, packed, bytes);
+    }
+}
+
+static void unpack(const float *packed, float *out, int64_t depth, int64_t columns, int64_t k_stride, int64_t panels) {
+    if (is_narrow(depth, columns))
+        unpack_narrow(packed, out, depth, columns, k_stride);
+    else
+        unpack_panels(packed, out, depth, columns, k_stride, panels);
+}
+
 static void pack(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride, int64_t n_stride,
                  const float *scales, int64_t panels) {
     if (is_narrow(depth, columns))
@@ -84,7 +107,10 @@ TR_INLINE void gemm_tile(const int MR, const int NV, Panel *panel, int64_t first
             EACH(v, NV)
             weights[v] = v_load(w + v * VL);
             w += NV * VL;
-            if (NV > 2) v_prefetch_far(ahead), ahead += LINE;
+            if (NV > 2) {
+                v_prefetch_far(ahead);
+                ahead += LINE;
+            }
             EACH(m, MR)
             {
                 vf x = v_set(pixels[m][k]);
@@ -100,7 +126,8 @@ TR_INLINE void gemm_tile(const int MR, const int NV, Panel *panel, int64_t first
 
 #define TILE(MR, NV)                                                                                                   \
     static void gemm_##MR##x##NV(Panel *panel, int64_t first, int64_t tiles) {                                         \
-        for (; MR * NV <= MOST_SUMS && NV <= MOST_VECTORS && tiles; tiles--, first += MR)                              \
+        if (MR * NV > MOST_SUMS || NV > MOST_VECTORS) return; /* never called: it has too few registers */             \
+        for (; tiles; tiles--, first += MR)                                                                            \
             gemm_tile(MR, NV, panel, first);                                                                           \
     }
 #define NAME(MR, NV) gemm_##MR##x##NV,
@@ -146,49 +173,61 @@ static void gemm_row(const Gemm *g, const float *pixel, const Target *target, in
     store_tile(1, ROW_PANELS * MOST_VECTORS, sums, g->epilogue, target, 0, 1, g->column + begin, 0, v_tail(0));
 }
 
-static void gemm(const Gemm *g, const float *const *pixels, int64_t count, const Target *target, int64_t first_panel,
-                 int64_t end_panel) {
+/* All pixels in one panel, in the tallest tiles that fit. The last two share what is left, since a low tile is slow. */
+TR_INLINE void gemm_panel(Panel *panel, int vectors, int64_t count) {
+    static const uint32_t heights[4] = {MOST_PIXELS, MOST_SUMS / 2, MOST_SUMS / 3, MOST_SUMS / 4};
+    const uint32_t tallest = heights[vectors - 1];
+    int64_t whole = (uint32_t)count / tallest;
+    if (whole && whole * tallest < count) whole--;
+    int64_t left = count - whole * tallest;
+    if (whole) gemm_tiles[vectors - 1][tallest - 1](panel, 0, whole);
+    if (left > tallest) {
+        gemm_tiles[vectors - 1][left / 2 - 1](panel, count - left, 1);
+        left -= left / 2;
+    }
+    if (left) gemm_tiles[vectors - 1][left - 1](panel, count - left, 1);
+}
+
+static int gemm(const Gemm *g, const float *const *pixels, int64_t count, const Target *target, int64_t first_panel,
+                int64_t end_panel) {
     const int64_t depth = g->taps * g->run, first_column = panel_start(first_panel, g->panels, g->columns);
     if (is_narrow(depth, g->columns)) {
         gemm_narrow(g, pixels, count, target);
-        return;
+        return PATH_DOTS;
     }
-    if (g->spare && gemm_sparse(g, pixels, count, target, first_column,
-                                least(panel_start(end_panel, g->panels, g->columns), g->columns)))
-        return;
+    if (g->spare) {
+        const int64_t end_column = least(panel_start(end_panel, g->panels, g->columns), g->columns);
+        const int path = gemm_sparse(g, pixels, count, target, first_column, end_column);
+        if (path) return path;
+    }
     int64_t begin = first_column, end = begin;
     for (int64_t index = first_panel; index < end_panel; index++, begin = end) {
-        end =
-            count == 1 && index + ROW_PANELS <= end_panel ? panel_start(index + ROW_PANELS, g->panels, g->columns) : 0;
-        if (end - begin == ROW_PANELS * MOST_VECTORS * VL && end <= g->columns) {
-            gemm_row(g, *pixels, target, begin);
-            index += ROW_PANELS - 1;
-            continue;
+        if (count == 1 && index + ROW_PANELS <= end_panel) {
+            end = panel_start(index + ROW_PANELS, g->panels, g->columns);
+            if (end - begin == ROW_PANELS * MOST_VECTORS * VL && end <= g->columns) {
+                gemm_row(g, *pixels, target, begin);
+                index += ROW_PANELS - 1;
+                continue;
+            }
         }
         end = panel_start(index + 1, g->panels, g->columns);
         /* Fetching stays inside the weights: an address without a page would miss the TLB every time. */
-        const int64_t last = g->columns - LINE, next = end <= last ? end : begin,
-                      stop = least(2 * end - begin - LINE, last);
-        Panel panel = {g,
-                       target,
-                       pixels,
-                       g->weights + begin * depth,
-                       g->weights + next * depth,
-                       g->weights + stop * depth,
-                       g->column + begin,
-                       g->column + least(end, g->columns)};
-        int vectors = (int)((end - begin) / VL);
-        uint32_t tallest = vectors == 1   ? MOST_PIXELS
-                           : vectors == 2 ? MOST_SUMS / 2
-                           : vectors == 3 ? MOST_SUMS / 3
-                                          : MOST_SUMS / 4;
-        /* The last two tiles share what is left, since a low tile is slow. */
-        int64_t whole = (uint32_t)count / tallest - ((uint32_t)count % tallest && count > tallest),
-                left = count - whole * tallest;
-        if (whole) gemm_tiles[vectors - 1][tallest - 1](&panel, 0, whole);
-        if (left > tallest) gemm_tiles[vectors - 1][left / 2 - 1](&panel, count - left, 1), left -= left / 2;
-        if (left) gemm_tiles[vectors - 1][left - 1](&panel, count - left, 1);
+        const int64_t last = g->columns - LINE;
+        const int64_t next = end <= last ? end : begin;
+        const int64_t stop = least(2 * end - begin - LINE, last);
+        Panel panel = {
+            .gemm = g,
+            .target = target,
+            .pixels = pixels,
+            .weights = g->weights + begin * depth,
+            .ahead = g->weights + next * depth,
+            .ahead_end = g->weights + stop * depth,
+            .column = g->column + begin,
+            .end = g->column + least(end, g->columns),
+        };
+        gemm_panel(&panel, (int)((end - begin) / VL), count);
     }
     if (has_late_part(g->epilogue))
         finish_stored(g->epilogue, target, 0, count, g->column + first_column, g->column + least(end, g->columns));
+    return 0;
 }

@@ -1,7 +1,10 @@
 /* Products that skip zeros: those of the input, as after a ReLU, or those of pruned weights. Part of layer.c.
 
    Both add up rows of a block that lies in the L1 cache, each times a number that is not zero. That takes a load for
-   every multiply, but only one register for each sum. The sums have the plain GEMM's order, and so its results. */
+   every multiply, but only one register for each sum. The sums have the plain GEMM's order, and so its results.
+
+   Zero times an infinity or a NaN is NaN. So zeros are skipped only where the other operand is finite: the weights are
+   looked at when they are packed, and the input of pruned weights before each product. */
 
 #if defined(TR_BUILD_AVX2) || defined(TR_BUILD_AVX512)
 
@@ -11,10 +14,13 @@ enum { INPUT_DENSITY = VL == 8 ? 39 : 26, WEIGHT_DENSITY = VL == 8 ? 30 : 22 };
 
 TR_INLINE uint64_t nonzero_bits(const float *values, int64_t count) {
     uint64_t bits = 0;
-    if (count == BLOCK) EACH(i, BLOCK / VL)
-    bits |= (uint64_t)v_nonzero_bits(v_load(values + i * VL)) << i * VL;
-    else for (int i = 0; i < count; i += VL) bits |=
-        (uint64_t)v_nonzero_bits(v_load_tail(values + i, lanes_below(count - i))) << i;
+    if (count == BLOCK) {
+        EACH(i, BLOCK / VL)
+        bits |= (uint64_t)v_nonzero_bits(v_load(values + i * VL)) << i * VL;
+    } else {
+        for (int i = 0; i < count; i += VL)
+            bits |= (uint64_t)v_nonzero_bits(v_load_tail(values + i, lanes_below(count - i))) << i;
+    }
     return bits;
 }
 
@@ -36,8 +42,10 @@ TR_INLINE void add_rows(const int NV, const Additions *job) {
         vf sums[WIDEST];
         if (row + 1 < job->count)
             next = job->bits ? job->bits[row + 1] : nonzero_bits(job->numbers[row + 1] + job->offset, job->depth);
-        if (!job->bits && row + 3 < job->count) EACH(i, BLOCK / 16)
-        v_prefetch(job->numbers[row + 3] + job->offset + 16 * i);
+        if (!job->bits && row + 3 < job->count) {
+            EACH(i, BLOCK / 16)
+            v_prefetch(job->numbers[row + 3] + job->offset + 16 * i);
+        }
         EACH(v, NV)
         sums[v] = v_load(out + v * VL);
         for (; bits; bits &= bits - 1) {
@@ -80,8 +88,8 @@ static int64_t spare_floats(int64_t depth, int64_t columns) {
 static const float *find_weights(const Gemm *g, int64_t column, int64_t *step) {
     const int64_t vectors = (g->columns + VL - 1) / VL, narrow = vectors / g->panels, wider = vectors % g->panels;
     const int64_t vector = column / VL, edge = wider * (narrow + 1);
-    const int64_t width = narrow + (vector < edge),
-                  begin = vector < edge ? vector - vector % width : vector - (vector - edge) % width;
+    const int64_t width = narrow + (vector < edge);
+    const int64_t begin = vector < edge ? vector - vector % width : vector - (vector - edge) % width;
     *step = width * VL;
     return g->weights + begin * VL * g->run + column - begin * VL;
 }
@@ -93,6 +101,17 @@ static int has_sparse_input(const Gemm *g, const float *const *pixels, int64_t c
             found += count_bits(
                 nonzero_bits(pixels[(2 * i + 1) * count / (2 * SAMPLES)] + *g->offsets + k, least(g->run - k, BLOCK)));
     return 64 * found < INPUT_DENSITY * SAMPLES * g->run;
+}
+
+static int has_finite_input(const Gemm *g, const float *const *pixels, int64_t count) {
+    /* Pixels that lie side by side, as most do, are one long run. */
+    for (int64_t first = 0, end; first < count; first = end) {
+        end = first + 1;
+        while (end < count && pixels[end] == pixels[end - 1] + g->run)
+            end++;
+        if (!all_finite(pixels[first] + *g->offsets, (end - first) * g->run, 1, 0)) return 0;
+    }
+    return 1;
 }
 
 /* The output's vectors [first, first + width), for `count` pixels from `pixel` on. The block holds weights. */
@@ -126,8 +145,10 @@ TR_INLINE void transpose_four(float *out, int64_t pitch, const float *a, const f
                               const float *d) {
     __m128 w = _mm_loadu_ps(a), x = _mm_loadu_ps(b), y = _mm_loadu_ps(c), z = _mm_loadu_ps(d);
     _MM_TRANSPOSE4_PS(w, x, y, z);
-    _mm_storeu_ps(out, w), _mm_storeu_ps(out + pitch, x), _mm_storeu_ps(out + 2 * pitch, y),
-        _mm_storeu_ps(out + 3 * pitch, z);
+    _mm_storeu_ps(out, w);
+    _mm_storeu_ps(out + pitch, x);
+    _mm_storeu_ps(out + 2 * pitch, y);
+    _mm_storeu_ps(out + 3 * pitch, z);
 }
 
 /* The columns [begin, end), for `count` pixels from `pixel` on. The block holds the input, with pixels across. */
@@ -151,17 +172,20 @@ static void skip_weights(const Gemm *g, const float *const *pixels, int64_t pixe
             for (; i + 4 <= depth; i += 4)
                 transpose_four(block + i * pitch + m, pitch, rows[m] + k + i, rows[m + 1] + k + i, rows[m + 2] + k + i,
                                rows[m + 3] + k + i);
-            for (; i < depth; i++)
+            for (; i < depth; i++) {
                 EACH(j, 4)
-            block[i * pitch + m + j] = rows[m + j][k + i];
+                block[i * pitch + m + j] = rows[m + j][k + i];
+            }
         }
         for (int64_t n = 0; n < columns; n += VL) {
             const int64_t step = steps[n / VL];
             const uint64_t *bits = g->nonzero + k / BLOCK * g->columns + begin + n;
             const Additions job = {sums + n * pitch,       block,    weights + n, bits,
                                    least(columns - n, VL), k * step, step,        depth};
-            for (int64_t i = 0; i < depth && n + VL < columns; i++)
-                v_prefetch(weights[n + VL] + (k + i) * steps[n / VL + 1]);
+            if (n + VL < columns) {
+                for (int64_t i = 0; i < depth; i++)
+                    v_prefetch(weights[n + VL] + (k + i) * steps[n / VL + 1]);
+            }
             adders[width - 1](&job);
         }
     }
@@ -181,11 +205,11 @@ TR_INLINE int64_t cut(int64_t total, int64_t unit, int64_t i, int64_t parts) {
     return least((total + unit - 1) / unit * i / parts * unit, total);
 }
 
-/* Does the columns [begin, end), unless the plain GEMM is as fast. */
+/* Does the columns [begin, end), and gives the PATH. Gives 0 to leave them to the plain GEMM. */
 static int gemm_sparse(const Gemm *g, const float *const *pixels, int64_t count, const Target *target, int64_t begin,
                        int64_t end) {
     const int64_t columns = end - begin;
-    if (g->nonzero && count > 3 * VL) {
+    if (g->nonzero && count > 3 * VL && has_finite_input(g, pixels, count)) {
         const int64_t bands = (count + BLOCK_ROW - 1) / BLOCK_ROW, strips = (columns + STRIP - 1) / STRIP;
         for (int64_t band = 0; band < bands; band++) {
             const int64_t pixel = cut(count, VL, band, bands), stop = cut(count, VL, band + 1, bands);
@@ -193,19 +217,19 @@ static int gemm_sparse(const Gemm *g, const float *const *pixels, int64_t count,
                 skip_weights(g, pixels, pixel, stop - pixel, target, begin + cut(columns, VL, i, strips),
                              begin + cut(columns, VL, i + 1, strips));
         }
-        return 1;
+        return PATH_PRUNED;
     }
     if (columns < 8 * VL || count < 32 || g->run < 64 || !has_sparse_input(g, pixels, count)) return 0;
     const int64_t bands = (count + STRIP - 1) / STRIP, strips = (columns + BLOCK_ROW - 1) / BLOCK_ROW;
     for (int64_t band = 0; band < bands; band++) {
         const int64_t pixel = cut(count, 1, band, bands), stop = cut(count, 1, band + 1, bands);
         for (int64_t i = 0; i < strips; i++) {
-            const int64_t first = cut(columns, VL, i, strips),
-                          width = (cut(columns, VL, i + 1, strips) - first + VL - 1) / VL;
+            const int64_t first = cut(columns, VL, i, strips);
+            const int64_t width = (cut(columns, VL, i + 1, strips) - first + VL - 1) / VL;
             skip_inputs(g, pixels, pixel, stop - pixel, target, (begin + first) / VL, (int)width);
         }
     }
-    return 1;
+    return PATH_ZERO_INPUTS;
 }
 
 /* Looks at packed weights. Gives -1 if one is not finite, so that zero times it matters, and 1 if few are not zero:
@@ -216,11 +240,13 @@ static int survey_weights(const Gemm *g, uint64_t *nonzero) {
     vf spoilt = v_zero();
     for (int64_t i = 0; i < floats; i += VL) {
         vf weights = v_load(g->weights + i);
-        spoilt = v_fma(weights, v_zero(), spoilt), found += count_bits(v_nonzero_bits(weights));
+        spoilt = v_spoil(spoilt, weights);
+        found += count_bits(v_nonzero_bits(weights));
     }
     if (v_nonzero_bits(spoilt)) return -1;
     if (64 * found >= WEIGHT_DENSITY * g->columns * g->run) return 0;
-    for (int64_t n = 0; nonzero && n < g->columns; n += VL) {
+    if (!nonzero) return 1;
+    for (int64_t n = 0; n < g->columns; n += VL) {
         const float *weights = find_weights(g, n, &step);
         for (int64_t k = 0; k < g->run; k++)
             for (uint64_t bits = v_nonzero_bits(v_load(weights + k * step)); bits; bits &= bits - 1)
@@ -231,8 +257,16 @@ static int survey_weights(const Gemm *g, uint64_t *nonzero) {
 
 #else /* elsewhere, loads are too few for it to pay */
 
-static int64_t spare_floats(int64_t depth, int64_t columns) { return (void)depth, (void)columns, 0; }
-static int survey_weights(const Gemm *g, uint64_t *nonzero) { return (void)g, (void)nonzero, -1; }
+static int64_t spare_floats(int64_t depth, int64_t columns) {
+    (void)depth;
+    (void)columns;
+    return 0;
+}
+static int survey_weights(const Gemm *g, uint64_t *nonzero) {
+    (void)g;
+    (void)nonzero;
+    return -1;
+}
 #define gemm_sparse(...) 0
 
 #endif

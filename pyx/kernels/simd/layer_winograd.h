@@ -1,4 +1,9 @@
 /* Winograd's transforms for 3x3 filters and tiles of 2x2 or 4x4 outputs. Part of layer.c.
+
+   A tile of M x M outputs reads (M + 2) x (M + 2) inputs. Its input and the filter are each transformed to that many
+   places, where the convolution is one product for each place; a third transform gives the outputs. Each transform
+   is one of lines, done across and then down, on a vector of channels at a time.
+
    Tiles of 2 take the points 0, 1 and -1. Tiles of 4 take 0, +-1/sqrt(2) and +-sqrt(2), which round far less than +-2.
  */
 
@@ -19,7 +24,11 @@ static void winograd_filter(float *out, const float *taps, int64_t count, int ti
     int terms = 0;
     for (int tap = 0; tap < 9; tap++) {
         double factor = rows[place / (tile + 2)][tap / 3] * rows[place % (tile + 2)][tap % 3];
-        if (factor != 0) sources[terms] = taps + tap * count, factors[terms++] = v_set((float)factor);
+        if (factor != 0) {
+            sources[terms] = taps + tap * count;
+            factors[terms] = v_set((float)factor);
+            terms++;
+        }
     }
     for (int64_t i = 0; i < count; i += VL) {
         const vtail tail = lanes_below(count - i);
@@ -34,22 +43,28 @@ TR_INLINE vf v_plus(vf x, double factor, vf y) { return v_fma(v_set((float)facto
 
 TR_INLINE void spread_line(const int M, const vf *d, vf *t, const int step) {
     if (M == 2) {
-        t[0] = v_sub(d[0], d[2]), t[step] = v_add(d[1], d[2]);
-        t[2 * step] = v_sub(d[2], d[1]), t[3 * step] = v_sub(d[3], d[1]);
+        t[0] = v_sub(d[0], d[2]);
+        t[step] = v_add(d[1], d[2]);
+        t[2 * step] = v_sub(d[2], d[1]);
+        t[3 * step] = v_sub(d[3], d[1]);
         return;
     }
     vf even = v_plus(d[4], -2, d[2]), odd = v_plus(d[3], -2, d[1]);
     t[0] = v_plus(v_add(d[0], d[4]), -2.5, d[2]);
-    t[step] = v_plus(even, ROOT / 2, odd), t[2 * step] = v_plus(even, -ROOT / 2, odd);
-    even = v_plus(d[4], -0.5, d[2]), odd = v_plus(d[3], -0.5, d[1]);
-    t[3 * step] = v_plus(even, ROOT, odd), t[4 * step] = v_plus(even, -ROOT, odd);
+    t[step] = v_plus(even, ROOT / 2, odd);
+    t[2 * step] = v_plus(even, -ROOT / 2, odd);
+    even = v_plus(d[4], -0.5, d[2]);
+    odd = v_plus(d[3], -0.5, d[1]);
+    t[3 * step] = v_plus(even, ROOT, odd);
+    t[4 * step] = v_plus(even, -ROOT, odd);
     t[5 * step] = v_plus(v_add(d[1], d[5]), -2.5, d[3]);
 }
 
 TR_INLINE void collect_line(const int M, const vf *t, vf *y, const int step) {
     vf sum = v_add(t[1], t[2]), difference = v_sub(t[1], t[2]);
     if (M == 2) {
-        y[0] = v_add(t[0], sum), y[step] = v_add(difference, t[3]);
+        y[0] = v_add(t[0], sum);
+        y[step] = v_add(difference, t[3]);
         return;
     }
     vf far_sum = v_add(t[3], t[4]), far_difference = v_sub(t[3], t[4]);
@@ -77,19 +92,19 @@ TR_INLINE void spread_vector(const int M, const int partial, float *out, int64_t
     }
 }
 
+TR_INLINE void spread_tile(const int M, float *out, int64_t pitch, const float *const *pixels, int64_t channels) {
+    int64_t c = 0;
+    for (; c + VL <= channels; c += VL)
+        spread_vector(M, 0, out, pitch, pixels, c, v_tail(0));
+    if (c < channels) spread_vector(M, 1, out, pitch, pixels, c, v_tail(channels - c));
+}
+
 /* From a pointer to each pixel of the tile's input, to a row of whole vectors for each place, `pitch` floats apart. */
 static void winograd_input(float *out, int64_t pitch, const float *const *pixels, int64_t channels, int tile) {
-    int64_t c = 0;
     if (tile == 2)
-        for (; c + VL <= channels; c += VL)
-            spread_vector(2, 0, out, pitch, pixels, c, v_tail(0));
+        spread_tile(2, out, pitch, pixels, channels);
     else
-        for (; c + VL <= channels; c += VL)
-            spread_vector(4, 0, out, pitch, pixels, c, v_tail(0));
-    if (c < channels && tile == 2)
-        spread_vector(2, 1, out, pitch, pixels, c, v_tail(channels - c));
-    else if (c < channels)
-        spread_vector(4, 1, out, pitch, pixels, c, v_tail(channels - c));
+        spread_tile(4, out, pitch, pixels, channels);
 }
 
 TR_INLINE void collect_tile(const int M, const float *sums, int64_t pitch, int64_t channels, const Epilogue *e,
@@ -119,6 +134,7 @@ static void winograd_output(const float *sums, int64_t pitch, int64_t channels, 
         collect_tile(2, sums, pitch, channels, e, rows, height, width);
     else
         collect_tile(4, sums, pitch, channels, e, rows, height, width);
-    for (int y = 0; y < height && has_late_part(e); y++)
+    if (!has_late_part(e)) return;
+    for (int y = 0; y < height; y++)
         finish_stored(e, rows + y, 0, width, 0, channels);
 }

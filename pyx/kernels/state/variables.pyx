@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 from tailrace._core.parts.resources cimport VARIABLE, Resource, ResourceManager
 from tailrace._core.parts.sequence cimport shape_from_python, tensor_clone
 from tailrace._core.runtime.arena cimport Arena, arena_clear, arena_init
-from tailrace._core.runtime.boundary cimport COPY, is_adopted, readopt, tensor_from_array, view_as_array
+from tailrace._core.runtime.boundary cimport ADOPT, COPY, is_adopted, readopt, tensor_from_array, view_as_array
 from tailrace._core.runtime.kernel cimport DONE, Call, Kernel, new_scalar, output_slot
 from tailrace._core.runtime.tensor cimport (
     BOOL,
@@ -20,6 +20,8 @@ from tailrace._core.runtime.tensor cimport (
     tensor_release,
     tensor_share,
 )
+
+from math import prod
 
 from tailrace.errors import InvalidArgumentError
 
@@ -40,17 +42,26 @@ cdef void point(Tensor* target, const Tensor* source) noexcept nogil:
         tensor_share(target, source)
 
 
+@cython.final
 @cython.no_gc_clear
 cdef class Variable(Resource):
-    """A write replaces the tensor and never changes it, so what was read stays as it was."""
+    """A write replaces the tensor and never changes it, so what was read stays as it was.
+
+    A version that plans take as a constant is `frozen`: a StoredTensor, which then holds its elements. `value` is
+    empty from then on, unless a step reads the variable too.
+    """
 
     cdef VariableMemory memory
     cdef Tensor value
+    cdef object frozen
+    cdef readonly int64_t version
+    cdef int64_t writes
     cdef Tensor initial
+    cdef object initial_frozen
+    cdef int64_t initial_version
     cdef int dtype
     cdef Shape declared  # partial
     cdef readonly str name
-    cdef public int thaws  # how often a write has made plans stale
 
     def __cinit__(self, str name, int dtype, shape, VariableMemory memory not None, ResourceManager resources not None):
         shape_from_python(&self.declared, shape)
@@ -63,21 +74,64 @@ cdef class Variable(Resource):
 
     @property
     def has_array(self):
-        return self.value.dtype not in (DEAD, VARIANT)
+        return self.frozen is not None or self.value.dtype not in (DEAD, VARIANT)
+
+    @property
+    def size(self):
+        if self.frozen is not None:
+            return prod(self.frozen.spec.shape)
+        return 0 if self.value.dtype == DEAD else self.value.size
 
     def read(self):
-        return view_as_array(&self.value, None)
+        return view_as_array(&self.value, None) if self.frozen is None else self.frozen.read()
+
+    def freeze(self, store):
+        """This version as a constant. `store` makes one of an array, and is called once for each version."""
+        if self.frozen is None:
+            constant = store(self.read())
+            if not hasattr(constant, "read"):  # a small array, of which a copy does no harm
+                return constant
+            self.frozen = constant
+            if self.version == self.initial_version:
+                self.initial_frozen = constant
+                tensor_release(&self.initial)
+        tensor_release(&self.value)
+        return self.frozen
+
+    cdef const Tensor* current(self) except NULL nogil:
+        if self.value.dtype == DEAD and self.frozen is not None:
+            with gil:
+                tensor_from_array(&self.value, self.frozen.keep(), &self.memory.arena, ADOPT)
+        return &self.value
+
+    cdef int has_shape(self, const Shape* shape) except -1 nogil:
+        """Without a value, any that its declared shape allows."""
+        cdef Shape own = self.declared
+        if self.value.dtype != DEAD:
+            own = self.value.shape
+        elif self.frozen is not None:
+            with gil:
+                shape_from_python(&own, self.frozen.spec.shape)
+        return fits(shape, &own)
+
+    cdef void replace(self, const Tensor* value) noexcept nogil:
+        point(&self.value, value)
+        self.writes += 1
+        self.version = self.writes
+        if self.frozen is not None:
+            with gil:
+                self.frozen = None
 
     @property
     def has_changed(self):
-        return self.value.dtype != self.initial.dtype or self.value.data != self.initial.data
+        return self.version != self.initial_version
 
     def assign(self, array):
         cdef Tensor made
         made.buffer = NULL
         try:
             tensor_from_array(&made, array, &self.memory.arena, COPY)
-            point(&self.value, &made)
+            self.replace(&made)
         finally:
             tensor_release(&made)
 
@@ -88,9 +142,14 @@ cdef class Variable(Resource):
 
     def remember(self):
         point(&self.initial, &self.value)
+        self.initial_frozen = self.frozen
+        self.initial_version = self.version
 
     def reset(self):
-        point(&self.value, &self.initial)
+        if self.has_changed:
+            point(&self.value, &self.initial)
+            self.frozen = self.initial_frozen
+            self.version = self.initial_version
 
 
 cdef int refuse(void* variable, const char* cause) except -1 with gil:
@@ -99,10 +158,14 @@ cdef int refuse(void* variable, const char* cause) except -1 with gil:
 
 cdef bint fits(const Shape* shape, const Shape* partial) noexcept nogil:
     cdef int axis
+    if partial.rank < 0:
+        return True
+    if shape.rank != partial.rank:
+        return False
     for axis in range(partial.rank):
-        if shape.rank != partial.rank or 0 <= partial.dims[axis] != shape.dims[axis]:
+        if 0 <= partial.dims[axis] != shape.dims[axis]:
             return False
-    return partial.rank != 0 or shape.rank == 0
+    return True
 
 
 cdef class VariableKernel(Kernel):
@@ -117,7 +180,7 @@ cdef class VariableKernel(Kernel):
 cdef class Read(VariableKernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef void* variable = self.resources.find(call.inputs[0], VARIABLE)
-        cdef const Tensor* value = &(<Variable>variable).value
+        cdef const Tensor* value = (<Variable>variable).current()
         if value.dtype == DEAD:
             refuse(variable, "is not initialised")
         if self.dtype != DEAD and value.dtype != self.dtype:
@@ -129,27 +192,28 @@ cdef class Read(VariableKernel):
 cdef class IsInitialized(VariableKernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef void* variable = self.resources.find(call.inputs[0], VARIABLE)
-        new_scalar(call, 0, BOOL)[0] = (<Variable>variable).value.dtype != DEAD
+        cdef bint is_frozen = (<Variable>variable).frozen is not None
+        new_scalar(call, 0, BOOL)[0] = is_frozen or (<Variable>variable).value.dtype != DEAD
         return DONE
 
 
 cdef class Destroy(VariableKernel):
     cdef int run(self, Call* call) except -1 nogil:
-        tensor_release(&(<Variable>self.resources.find(call.inputs[0], VARIABLE)).value)
+        cdef Tensor nothing
+        nothing.dtype = DEAD
+        (<Variable>self.resources.find(call.inputs[0], VARIABLE)).replace(&nothing)
         return DONE
 
 
 cdef class Write(VariableKernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef void* variable = self.resources.find(call.inputs[0], VARIABLE)
-        cdef Tensor* value = &(<Variable>variable).value
         cdef Arena* arena = &(<Variable>variable).memory.arena
         cdef const Tensor* source = call.inputs[1]
         cdef Tensor kept
         if source.dtype != (<Variable>variable).dtype:
             refuse(variable, "has another dtype than the value")
-        cdef const Shape* expected = &(<Variable>variable).declared if value.dtype == DEAD else &value.shape
-        if self.keeps_shape and not fits(&source.shape, expected):
+        if self.keeps_shape and not (<Variable>variable).has_shape(&source.shape):
             refuse(variable, "has another shape than the value")
         kept.buffer = NULL
         try:
@@ -157,7 +221,7 @@ cdef class Write(VariableKernel):
                 readopt(&kept, arena, source)
             else:
                 tensor_clone(&kept, arena, source)
-            point(value, &kept)
+            (<Variable>variable).replace(&kept)
         finally:
             tensor_release(&kept)
         return DONE

@@ -7,6 +7,9 @@ import tailrace
 from graphs import Graph
 from loops import counting, functional_loop, v1_loop
 
+MOST_DOTS = {"avx512": 6, "avx2": 4, "neon": 2, "generic": 0}  # outputs, at the depth that the test has
+SKIPS_ZEROS = ("avx512", "avx2")
+
 
 def compare(build, feeds, threads=1, kernel=None):
     """`build(g, weights)` gives the output. Returns the float32 model's profile."""
@@ -48,12 +51,17 @@ def test_winograd(isa, rng, shape, outputs, padding):
         return g.Tanh(g.AddV2(y, "skip"))
 
     cut = 2 * (padding == "VALID")
-    compare(build, {"x": image(rng, *shape), "skip": image(rng, shape[0], shape[1] - cut, shape[2] - cut, outputs)})
+    skip = image(rng, shape[0], shape[1] - cut, shape[2] - cut, outputs)
+    compare(build, {"x": image(rng, *shape), "skip": skip}, kernel=["PackedLayer: Winograd"])
 
 
 @pytest.mark.parametrize("outputs", [1, 2, 3, 4, 7])
 def test_narrow_layers(isa, rng, outputs):
-    compare(lambda g, weights: g.Relu(conv(g, "x", weights(5, 3, 11, outputs))), {"x": image(rng, 1, 9, 7, 11)})
+    def build(g, weights):
+        return g.Relu(conv(g, "x", weights(5, 3, 11, outputs)))
+
+    kernel = "PackedLayer: dot products" if outputs <= MOST_DOTS[isa] else "PackedLayer"
+    compare(build, {"x": image(rng, 1, 9, 7, 11)}, kernel=[kernel])
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -68,8 +76,10 @@ def test_chains(isa, rng, first, size, stride, dilation, threads):
         y = conv(g, g.Relu6(y), weights(1, 1, 42, 5))
         return g.AddV2(y, "x") if stride == 1 else y
 
-    for shape in ((3, 25, 21, 5), (1, 6, 5, 5)):
-        compare(build, {"x": image(rng, *shape)}, threads, ["Chain"])
+    for shape, is_large in (((3, 25, 21, 5), True), ((1, 6, 5, 5), False)):
+        (step,) = compare(build, {"x": image(rng, *shape)}, threads).steps
+        assert step.kernel.startswith("Chain")
+        assert ("bands" in step.kernel) == is_large
 
 
 @pytest.mark.parametrize(("rows", "inner", "columns"), [(61, 77, 131), (300, 130, 270), (1, 50, 300), (33, 64, 64)])
@@ -81,7 +91,10 @@ def test_products_with_zeros(isa, rng, rows, inner, columns, inputs, density):
         )
 
     x = image(rng, rows, inner) * (rng.random((rows, inner)) < inputs)
-    compare(build, {"x": x, "skip": image(rng, rows, columns)}, threads=2)
+    (step,) = compare(build, {"x": x, "skip": image(rng, rows, columns)}).steps
+    if isa in SKIPS_ZEROS and rows > 50:
+        assert ("zero inputs" in step.kernel) == (inputs < 1)
+        assert ("pruned weights" in step.kernel) == (density < 1)
 
 
 def test_a_zero_input_still_meets_an_infinite_weight():
@@ -89,6 +102,25 @@ def test_a_zero_input_still_meets_an_infinite_weight():
     weights[3, 5] = np.inf
     result = g.load().execute({g.placeholder("x"): np.zeros((64, 64))}, g.MatMul("x", weights, T="float32"))
     assert np.isnan(result).nonzero()[1].tolist() == [5] * 64
+
+
+@pytest.mark.parametrize(("size", "inner", "density"), [(1, 9, 1), (1, 200, 1), (1, 200, 0.1), (3, 32, 1), (5, 8, 1)])
+@pytest.mark.parametrize("outputs", [3, 40])
+def test_scales_go_into_the_weights_or_the_sums(isa, rng, size, inner, density, outputs):
+    def build(g, weights):
+        y = g.BiasAdd(conv(g, "x", weights(size, size, inner, outputs, density=density)), weights(outputs))
+        return g.Relu(g.AddV2(g.Mul(y, weights(outputs)), "skip"))
+
+    for skip in (image(rng, 1, 12, 12, outputs), image(rng, 2, 1, 1, outputs)):
+        assert len(compare(build, {"x": image(rng, 1, 12, 12, inner), "skip": skip}).steps) == 1
+
+
+def test_a_profile_names_only_the_paths_of_its_own_calls(rng):
+    g = Graph()
+    output = conv(g, g.placeholder("x"), image(rng, 3, 3, 32, 32), T="float32")
+    model = g.load()
+    model.execute({"x": image(rng, 1, 20, 20, 32)}, output)
+    assert model.profile({"x": image(rng, 1, 2, 2, 32)}, output, runs=1).steps[0].kernel == "PackedLayer"
 
 
 def test_upsampling_without_overlap(rng):

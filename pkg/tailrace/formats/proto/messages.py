@@ -5,6 +5,7 @@ They live in a pool of their own, so they neither clash with TensorFlow's nor ti
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -13,8 +14,10 @@ from google.protobuf.message import DecodeError
 
 from tailrace.formats.files import ModelFiles
 from tailrace.formats.foreign import refuse_unparsed
+from tailrace.formats.proto.contents import Contents
 
 DESCRIPTOR_SET = os.path.join(os.path.dirname(__file__), "tensorflow.binpb")
+_LARGE_FILE = 4 << 20  # in a smaller one, the tensors are not worth the time to look for them
 
 
 @cache
@@ -51,6 +54,17 @@ def read_message(kind: str, files: ModelFiles, name: str, is_text: bool = False)
     if not is_text and data.lstrip().startswith((b"node {", b"node{", b"#")):
         problem = f"is text, not a binary {kind}: give it a name that ends in .pbtxt"
     refuse_unparsed(files, name, problem)
+
+
+def read_graph_message(kind: str, files: ModelFiles, name: str) -> tuple[Any, Contents]:
+    """As `read_message`, but the large tensors of a large file are kept apart from the message."""
+    size = files.size(name)
+    if size >= _LARGE_FILE and not name.lower().endswith(".pbtxt"):
+        contents, message = Contents(), message_class(kind)
+        # `read_message` then says what is wrong with the file.
+        with files.open(name) as file, suppress(DecodeError, ValueError, RecursionError):
+            return message.FromString(contents.strip(file, size, message.DESCRIPTOR)), contents
+    return read_message(kind, files, name), Contents()
 
 
 def _parse_text(kind: str, data: bytes) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tailrace.dtypes import STRING, Array, DType, TensorSpec
 from tailrace.errors import ModelFormatError
-from tailrace.formats.definitions import StoredTensor
+from tailrace.formats.definitions import StoredTensor, read_tensor
 from tailrace.formats.files import ModelFiles, beside
 from tailrace.formats.foreign import refuse_stand_in
 from tailrace.formats.nodes import Malformed, partial_shape
@@ -23,36 +23,48 @@ _LOOKUP_CHUNK = 1 << 14
 
 
 class Weight(NamedTuple):
-    stored: Array  # as in the shards
+    tensor: Array | StoredTensor
     dtype: str  # the manifest's
-    affine: tuple[float, float] | None  # the scale and the minimum of quantised integers
+    shape: tuple[int, ...]
 
     def as_tensor(self, dtype: str) -> Array | StoredTensor:
         """`dtype` is the graph's, which is wider than the manifest's for int64 and float64."""
-        element, shape = constant_spec(dtype, self.stored.shape)
+        if dtype == self.dtype:
+            return self.tensor
+        element, shape = constant_spec(dtype, self.shape)
         if (element == STRING) != (self.dtype == "string") or (element.kind == "c") != (self.dtype == "complex64"):
             raise ValueError(f"the graph says {dtype}, but weightsManifest says {self.dtype}")
-        if self.affine is None and self.stored.dtype == element:
-            return self.stored
-        return deferred(TensorSpec(element, shape), self.stored.size, lambda: self._expand(element))
 
-    def _expand(self, dtype: DType) -> Array:
-        flat = self.stored.reshape(-1)
+        def convert() -> Array:
+            with np.errstate(all="ignore"):
+                return read_only(read_tensor(self.tensor).astype(element))
+
+        return deferred(TensorSpec(element, shape), math.prod(shape), convert)
+
+
+def _expand(flat: Array, spec: TensorSpec, affine: tuple[float, float] | None) -> Array:
+    """From the elements as the shards have them. `affine` is the scale and the minimum of quantised integers."""
+    if flat.dtype != spec.dtype:
         with np.errstate(all="ignore"):
-            if self.affine is not None:
-                codes = 1 << 8 * flat.itemsize
-                if flat.size > codes:
-                    flat = _look_up(self._dequantise(np.arange(codes), *self.affine), flat)
-                else:
-                    flat = self._dequantise(flat, *self.affine)
-            elif flat.dtype == np.float16 and flat.size >= _LOOKUP_CHUNK:
-                flat = _look_up(_every_float16(), flat.view(np.uint16))
-            return read_only(flat.astype(dtype, copy=False)).reshape(self.stored.shape)
+            flat = _widen(flat, spec.dtype, affine)
+    return read_only(flat).reshape(spec.shape)
 
-    def _dequantise(self, codes: Array, scale: float, minimum: float) -> Array:
-        """As JavaScript computes it: in float64, with ties between integers rounded upwards."""
-        values = codes.astype(np.float64) * scale + minimum
-        return (np.floor(values + 0.5) if self.dtype == "int32" else values).astype(self.dtype)
+
+def _widen(flat: Array, dtype: DType, affine: tuple[float, float] | None) -> Array:
+    if affine is not None:
+        codes = 1 << 8 * flat.itemsize
+        if flat.size > codes:
+            return _look_up(_dequantise(np.arange(codes), dtype, *affine), flat)
+        return _dequantise(flat, dtype, *affine)
+    if flat.size >= _LOOKUP_CHUNK:
+        flat = _look_up(_every_float16(), flat.view(np.uint16))
+    return flat.astype(dtype, copy=False)
+
+
+def _dequantise(codes: Array, dtype: DType, scale: float, minimum: float) -> Array:
+    """As JavaScript computes it: in float64, with ties between integers rounded upwards."""
+    values = codes.astype(np.float64) * scale + minimum
+    return (np.floor(values + 0.5) if dtype == np.int32 else values).astype(dtype)
 
 
 @cache
@@ -157,7 +169,8 @@ def _read_weight(entry: dict[str, Any], name: str, shards: _Shards) -> Weight:
     else:
         data = read_only(shards.read(count * element.itemsize, name))
         flat = data != 0 if dtype == "bool" else data.view(element)
-    return Weight(read_only(flat).reshape(shape), dtype, affine)
+    spec = TensorSpec(*constant_spec(dtype, shape))
+    return Weight(deferred(spec, count, lambda: _expand(flat, spec, affine)), dtype, shape)
 
 
 def _read_strings(count: int, name: str, shards: _Shards) -> Array:

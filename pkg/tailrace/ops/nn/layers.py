@@ -1,25 +1,29 @@
 """The ops that the passes make: a layer with constant float32 weights and all that was fused into it."""
 
-from enum import IntEnum
+from contextlib import suppress
+from functools import partial
 from math import inf, prod
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from tailrace._core.kernels.nn.activation import Activate, Kind, Residual
 from tailrace._core.kernels.nn.chain import Chain
-from tailrace._core.kernels.nn.convolution import Activate, PackedLayer, PackedWeights
+from tailrace._core.kernels.nn.packed_layer import PackedLayer
+from tailrace._core.kernels.nn.packed_weights import PackedWeights
 from tailrace._core.runtime.cpu import instruction_set
 from tailrace.dtypes import Array
+from tailrace.errors import InvalidArgumentError
 from tailrace.formats.definitions import StoredTensor, read_tensor
 from tailrace.ops.definition import native_op
 from tailrace.ops.nn.window import Window
 from tailrace.runtime.environment import Environment
+from tailrace.runtime.store import Store, move_arranged
 
 LAYER, CHAIN, ACTIVATION = "_Layer", "_Chain", "_Activation"
-# In the order of simd/layer.h.
-Kind = IntEnum(
-    "Kind", ["NONE", "CLAMP", "PRELU", "HARD_SWISH", "SIGMOID", "SWISH", "TANH", "ELU", "GELU", "GELU_TANH"], start=0
-)
-Residual = IntEnum("Residual", ["NONE", "BEFORE", "AFTER"], start=0)
 PerChannel = Any  # a float, or a vector with one for each output
+# Scaling the sums costs as much as one more weight for each. Below this depth that shows, so the weights are scaled.
+_SHALLOW = 128
 
 
 class Activation(NamedTuple):
@@ -57,6 +61,7 @@ class Layer(NamedTuple):
     scales: PerChannel = None  # of the weights
     epilogue: Epilogue = Epilogue()
     residual_padding: int = 0  # zeros that follow the residual's channels
+    image: tuple[int | None, ...] = ()  # what is known of a convolution's input after the batch, to pack beforehand
 
     @property
     def inputs(self) -> int:
@@ -67,25 +72,39 @@ class Layer(NamedTuple):
         return prod(self.output_dims)
 
     @property
+    def depth(self) -> int:
+        """The weights of one output."""
+        return self.inputs * (1 if self.window is None else prod(self.window.sizes))
+
+    @property
     def output_rank(self) -> int:
         return self.rank - len(self.input_dims) + len(self.output_dims)
 
 
+def _pack(layer: Layer, store: Store, groups: int, tile: int) -> PackedWeights:
+    """A form that rounds nothing becomes the one place of the weights. Beside any other, they stay where they were."""
+    weights = layer.weights
+    scales = layer.scales if tile or layer.depth < _SHALLOW else None
+
+    def fill(form: PackedWeights) -> None:
+        array = read_tensor(weights)
+        axes = layer.axes or range(array.ndim)
+        form.fill(array.transpose(axes), scales)
+        if form.is_exact and isinstance(weights, StoredTensor):
+            move_arranged(weights, axes, form.unpack)
+
+    scaled_by = None if scales is None else np.asarray(scales, np.float32).tobytes()
+    shape = (layer.axes, layer.inputs, layer.outputs, groups, tile)
+    return store.packed((weights, shape, scaled_by, instruction_set()), PackedWeights(layer, groups, tile), fill)
+
+
 @native_op(LAYER, inputs=(1, 2), outputs="float32")
 def packed_layer(*, layer: Layer, environment: Environment) -> PackedLayer:
-    def read() -> Array:
-        return read_tensor(layer.weights) if layer.axes is None else read_tensor(layer.weights).transpose(layer.axes)
-
-    def pack(groups: int, tile: int) -> PackedWeights:
-        """Plans share what is packed alike. It holds on to the weights, so their id stays theirs."""
-        scales = layer.scales.tobytes() if hasattr(layer.scales, "tobytes") else layer.scales
-        key = id(layer.weights), layer.axes, layer.inputs, layer.outputs, groups, tile, scales, instruction_set()
-        packed = environment.packed_weights.get(key)
-        if packed is None:
-            packed = environment.packed_weights[key] = PackedWeights(layer, read, groups, tile)
-        return packed
-
-    return PackedLayer(layer, pack)
+    kernel = PackedLayer(layer, partial(_pack, layer, environment.store))
+    if layer.image:
+        with suppress(InvalidArgumentError):  # the layer may never run; if it does, the call raises this
+            kernel.expect(layer.image)
+    return kernel
 
 
 @native_op(CHAIN, inputs=(1, 2), outputs="float32")

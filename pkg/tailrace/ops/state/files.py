@@ -48,7 +48,7 @@ def restore_slice(prefix: Array, name: Array, spec: Array, *, dt: str, environme
     *sizes, part = _string(spec, "the slice").split() or [""]
     stored = checkpoint.variables[key]
     if stored.dtype != numpy_dtype(dt) or (part and stored.shape != tuple(map(int, sizes))):
-        wanted = dt + f"[{', '.join(sizes)}]" * bool(part)
+        wanted = f"{dt}[{', '.join(sizes)}]" if part else dt
         raise ModelFormatError(f"{key!r} is {stored} in the checkpoint {checkpoint.prefix}, but {wanted} in the graph")
     return checkpoint.read(key, part)
 

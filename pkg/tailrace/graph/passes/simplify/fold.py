@@ -1,16 +1,22 @@
 """Runs the nodes whose inputs are all constant, while the plan is made."""
 
 from collections.abc import Sequence
+from math import prod
 
+from tailrace.dtypes import Array
 from tailrace.errors import TailraceError
+from tailrace.formats.definitions import StoredTensor
 from tailrace.graph.ir import Block, Node, Value, constant
 from tailrace.graph.lowering import GUARDED
 from tailrace.graph.order import PLACEHOLDERS
 from tailrace.graph.passes.rewriting import ANY_OP, Rewrite, Rules
 from tailrace.graph.plan import plan
+from tailrace.runtime.environment import Environment
+from tailrace.runtime.store import Store, Tensor
 
 RULES = Rules()
 _MOST_GROWTH = 4 << 20  # bytes that folding may add to a constant
+_MOST_AXES = 8  # of a view
 _UNFOLDED = (GUARDED.name, "Switch", "Merge", *PLACEHOLDERS)
 
 
@@ -25,19 +31,45 @@ def fold(node: Node, build: Rewrite) -> Sequence[Value] | None:
         return None
     if not all(value.is_constant for value in node.inputs) or any(out.dtype == "variant" for out in node.outputs):
         return None
+    environment = build.environment
+    if (view := _as_view(node, environment.store)) is not None:
+        return [constant(view)]
+    recipe = (node.op, node.attrs, [value.tensor for value in node.inputs])
+    results = environment.store.folded(recipe, len(node.outputs), lambda: _run(node, environment))
+    return None if results is None else [constant(result) for result in results]
+
+
+def _as_view(node: Node, store: Store) -> Tensor | None:
+    """A weight that is only transposed or reshaped is not copied. Whatever is wrong with the node is left to `_run`."""
+    if node.op not in ("Transpose", "Reshape"):
+        return None
+    weight, argument = node.inputs
+    if not isinstance(weight.tensor, StoredTensor) or weight.dtype != "float32":
+        return None
+    if len(argument.shape) != 1 or argument.size > _MOST_AXES or argument.dtype not in ("int32", "int64"):
+        return None
+    numbers = argument.array.tolist()
+    in_order = list(range(len(weight.shape)))
+    if node.op == "Transpose":
+        if sorted(numbers) != in_order:
+            return None
+        return store.view(weight.tensor, numbers, tuple(weight.shape[axis] for axis in numbers))
+    if numbers.count(-1) == 1 and 0 not in numbers:
+        numbers[numbers.index(-1)] = weight.size // -prod(numbers)
+    if prod(numbers) != weight.size or min(numbers) < 1:
+        return None
+    return store.view(weight.tensor, in_order, tuple(numbers))
+
+
+def _run(node: Node, environment: Environment) -> list[Array] | None:
     inputs = [constant(value.array) for value in node.inputs]
     allowed = sum(value.array.nbytes for value in inputs) + _MOST_GROWTH
-    block = Block()
-    dtypes = [output.dtype for output in node.outputs]
-    block.results = block.append(Node(node.name, node.op, inputs, node.attrs, dtypes, node.definition)).outputs
-    environment = build.environment
     limits = environment.limits._replace(max_bytes=min(2 * allowed, environment.limits.max_bytes))
+    dtypes = [output.dtype for output in node.outputs]
+    block = Block()
+    block.results = block.append(Node(node.name, node.op, inputs, node.attrs, dtypes, node.definition)).outputs
     try:
         results = plan(block, [], [node.name] * len(dtypes), environment, 1, limits).run((), [], None)
     except TailraceError:
         return None  # the node may never run; if it does, the call raises this
-    if sum(result.nbytes for result in results) > allowed:
-        return None
-    for result in results:
-        result.flags.writeable = False
-    return [constant(result) for result in results]
+    return results if sum(result.nbytes for result in results) <= allowed else None

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from tailrace.formats.tensors import stored
 from tailrace.graph.ir import Block, Node, Value, constant
 from tailrace.graph.passes.rewriting import Rewrite, Rules, rewrite
 from tailrace.runtime.environment import Environment
@@ -11,13 +12,12 @@ if TYPE_CHECKING:
 
 _WRITES = ("_WriteVariable", "DestroyResourceOp")
 _USES = ("_ReadVariable", "VarIsInitializedOp", "IsVariableInitialized", *_WRITES)
-_MOST_THAWS = 3  # a variable that keeps changing is not worth new plans
 
 
 class Usage(NamedTuple):
     """What a plan does with variables."""
 
-    frozen: "frozenset[Variable]" = frozenset()
+    frozen: "frozenset[Variable]" = frozenset()  # it was made for the versions that these have now
     written: "frozenset[Variable]" = frozenset()
     is_live: bool = False  # whether its steps touch any
 
@@ -39,17 +39,19 @@ def touches_variables(block: Block) -> bool:
 
 
 def freeze(block: Block, environment: Environment) -> "frozenset[Variable]":
-    written, rules = written_variables(block, environment), Rules()
-    frozen: dict[Variable, Value] = {}
+    """Gives those too that have no value yet, since a plan that is made later can do better."""
+    live = written_variables(block, environment) | environment.restless
+    rules = Rules()
+    frozen: dict[Variable, Value | None] = {}
 
     @rules.on("_ReadVariable")
     def read_now(node: Node, build: Rewrite) -> Value | None:
         variable = _variable(node, environment)
-        if variable is None or variable in written or variable.thaws >= _MOST_THAWS:
+        if variable is None or variable in live:
             return None
-        if variable not in frozen and variable.has_array:
-            frozen[variable] = constant(variable.read())
-        value = frozen.get(variable)
+        if variable not in frozen:
+            frozen[variable] = constant(variable.freeze(stored)) if variable.has_array else None
+        value = frozen[variable]
         return value if value is not None and node.outputs[0].dtype in (None, value.dtype) else None
 
     rewrite(block, rules, environment)
