@@ -103,13 +103,25 @@ def test_limits_are_checked(limits):
         Graph().load(limits=limits)
 
 
+VAST = np.broadcast_to(np.float32(1), [1 << 25] * 2)  # more than any address space holds
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_feed_that_cannot_be_copied_or_converted(dtype):
+    g = Graph()
+    g.Neg(g.placeholder("x", dtype), name="y")
+    with pytest.raises(tailrace.LimitError, match="memory .* the input 'x'"):
+        g.load().execute({"x": VAST}, "y")
+
+
 CAPPED = """
 import resource, numpy as np, tailrace
 from graphs import run_op
 run_op("Diag", np.ones(1, np.complex64))
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + (256 << 20),) * 2)
-for op, *inputs in [("Fill", [1 << 29], 1.0), ("Diag", np.ones(1 << 14, np.complex64))]:
+result_too_large = ("Fill", [40 << 20], 1.0)
+for op, *inputs in [("Fill", [1 << 29], 1.0), ("Diag", np.ones(1 << 14, np.complex64)), result_too_large]:
     try:
         run_op(op, *inputs)
     except tailrace.LimitError:
@@ -122,4 +134,4 @@ def test_running_out_of_memory_is_a_limit_error():
     done = subprocess.run(
         [sys.executable, "-c", CAPPED], cwd=Path(__file__).with_name("support"), capture_output=True, check=False
     )
-    assert done.stdout.split() == [b"1048576"] * 2, done.stderr
+    assert done.stdout.split() == [b"1048576"] * 3, done.stderr

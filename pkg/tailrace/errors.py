@@ -42,6 +42,10 @@ def at_node(error: Exception, name: str, op: str, detail: str = "") -> TailraceE
     return located
 
 
+def out_of_memory(what: str, error: MemoryError) -> LimitError:
+    return LimitError(f"out of memory for {what}: {str(error) or 'the system refused it'}")
+
+
 def unknown_name(owner: str, kind: str, name: object, known: Iterable[str]) -> InvalidArgumentError:
     from difflib import get_close_matches
 

@@ -11,7 +11,7 @@ class Limits(NamedTuple):
     max_bytes: int = 16 << 30  # of the tensors that one call holds at a time, of all variables, and of any one array
     max_nodes: int = 2_000_000  # in one plan, with its functions inlined
     max_depth: int = 64  # of loops, branches and function calls inside each other
-    max_seconds: float | None = None  # of one call, and of each run that loading needs
+    max_seconds: float | None = None  # of one call with its waiting and planning, and of each run that loading needs
 
 
 def checked(limits: Limits | None) -> Limits:

@@ -1,5 +1,6 @@
 """A loaded model."""
 
+import weakref
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
@@ -61,7 +62,7 @@ class Model:
         limits = checked(limits)
         if len(definition.graph.nodes) > limits.max_nodes:
             raise LimitError(f"{definition.origin} has more than {limits.max_nodes:,} nodes")
-        self._options = {
+        options = {
             "signature": signature,
             "threads": threads,
             "ops": dict(ops or {}),
@@ -69,15 +70,24 @@ class Model:
             "seed": seed,
         }
         environment = Environment(definition, limits, seed)
-        self._runner = Runner(definition, environment, min(threads or usable_cores(), 1024), dict(ops or {}))
-        self._origin, self.signature_name = definition.origin, signature
-        self.metadata = definition.metadata
-        self.signatures = {name: Signature(name, ports, self._runner) for name, ports in definition.signatures.items()}
+        environment.state.tables.note_captures(definition)
+        runner = Runner(definition, environment, min(threads or usable_cores(), 1024), dict(ops or {}))
+        self._attach(_Owner(runner, options))
+        runner.start()
+
+    def _attach(self, owner: "_Owner") -> None:
+        owner.model = weakref.ref(self)
+        self._runner, self._options = owner.runner, owner.options
+        definition, signature = self._runner.model, self._options["signature"]
+        self._origin, self.metadata = definition.origin, definition.metadata
+        self.signatures = {
+            name: Signature(name, ports, self._runner, owner) for name, ports in definition.signatures.items()
+        }
+        self.signature_name: str = signature
         if signature == DEFAULT_SIGNATURE and len(self.signatures) == 1:
             (self.signature_name,) = self.signatures
         elif signature != DEFAULT_SIGNATURE:  # a model without the default still serves `signatures` and `execute`
             self._signature()
-        self._runner.start()
 
     def _signature(self) -> Signature:
         if self.signature_name not in self.signatures:
@@ -195,6 +205,22 @@ class Model:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class _Owner:
+    """Gives signatures their Model, without the cycle that a reference to it would make."""
+
+    model: "weakref.ref[Model]"
+
+    def __init__(self, runner: Runner, options: dict[str, Any]) -> None:
+        self.runner, self.options = runner, options
+
+    def __call__(self) -> Model:
+        model = self.model()
+        if model is None:  # the host has kept only signatures
+            model = Model.__new__(Model)
+            model._attach(self)
+        return model
 
 
 def _request(feeds: Mapping[str, Any], outputs: str | Sequence[str]) -> tuple[Key, Collection[Any]]:

@@ -1,6 +1,6 @@
 """A named way to call a model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from tailrace._core.runtime.watch import Cancellation
 from tailrace.dtypes import Array, TensorSpec
-from tailrace.errors import InvalidArgumentError, unknown_name
+from tailrace.errors import InvalidArgumentError, out_of_memory, unknown_name
 from tailrace.feeds.columns import column_names, feeds_of
 from tailrace.formats.definitions import Port, SignatureDef
 from tailrace.runtime.runner import Key, Runner
@@ -17,7 +17,8 @@ from tailrace.runtime.runner import Key, Runner
 class Signature:
     """Callable like `Model.predict`. The signatures of a model share its state."""
 
-    def __init__(self, name: str, definition: SignatureDef, runner: Runner) -> None:
+    def __init__(self, name: str, definition: SignatureDef, runner: Runner, owner: Callable[[], Any]) -> None:
+        self._owner = owner  # gives the Model
         self.name, self._definition, self._runner = name, definition, runner
         self._input_keys, self._output_keys = tuple(definition.inputs), tuple(definition.outputs)
         self._feeds = tuple(port.tensor for port in definition.inputs.values())
@@ -73,7 +74,10 @@ class Signature:
         if x is None or isinstance(x, Mapping):
             return x or {}
         if not isinstance(x, np.ndarray) and (names := column_names(x)) is not None:
-            return feeds_of(x, names, self.inputs)
+            try:
+                return feeds_of(x, names, self.inputs)
+            except MemoryError as error:
+                raise out_of_memory("the table's columns", error) from error
         if len(self._input_keys) != 1:
             raise InvalidArgumentError(
                 f"the signature {self.name!r} takes a dict with the keys {list(self._input_keys)}"
@@ -98,5 +102,15 @@ class Signature:
         )
         return f"({inputs}) -> ({outputs})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As its model and its name, so all that are pickled together share one model."""
+        return signature_of, (self._owner(), self.name)
+
     def __repr__(self) -> str:
         return f"<tailrace.Signature {self.name!r} {self.describe()}>"
+
+
+def signature_of(model: Any, name: str) -> Signature:
+    """Pickles name this function, so it must stay here."""
+    signature: Signature = model.signatures[name]
+    return signature

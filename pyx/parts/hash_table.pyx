@@ -19,14 +19,13 @@ from tailrace._core.runtime.boundary cimport Tensors, copy_to_array, dtype_code_
 from tailrace._core.runtime.tensor cimport INT32, INT64, RESOURCE, STRING, VARIANT, Shape, element_count
 
 import os
-from threading import Lock
-from weakref import WeakSet
 
 import numpy as np
 
-from tailrace.feeds.conversion import Converter
 from tailrace.dtypes import TensorSpec, as_dtype, dtype_name
 from tailrace.errors import InvalidArgumentError
+from tailrace.feeds.conversion import Converter
+from tailrace.runtime.forking import FORK_GUARD
 
 
 cdef class HashTable(Resource):
@@ -36,7 +35,9 @@ cdef class HashTable(Resource):
     """
 
     def __cinit__(self, key_dtype, value_dtype, value_shape=None, *args, **kwargs):
-        self.key_dtype, self.value_dtype, self.kind = as_dtype(key_dtype), as_dtype(value_dtype), TABLE
+        self.kind = TABLE
+        self.key_dtype = as_dtype(key_dtype)
+        self.value_dtype = as_dtype(value_dtype)
         seed = int.from_bytes(os.urandom(8), "little")
         table_init(&self.table, dtype_code_of(self.key_dtype), dtype_code_of(self.value_dtype), seed)
         if self.table.key_dtype not in (STRING, INT32, INT64):
@@ -47,7 +48,7 @@ cdef class HashTable(Resource):
         element_count(&self.table.value_shape)
         self.keys = Converter("the keys", TensorSpec(self.key_dtype, None))
         self.values = Converter("the values", TensorSpec(self.value_dtype, None))
-        FORK_GUARD.add(self)
+        FORK_GUARD.add_table(self)
 
     def __init__(self, key_dtype, value_dtype, value_shape=None):
         pass
@@ -100,6 +101,17 @@ cdef class HashTable(Resource):
         cdef Shape shape = self.table.value_shape
         return None if shape.rank < 0 else tuple([shape.dims[axis] for axis in range(shape.rank)])
 
+    def _hold_for_fork(self):
+        with nogil:
+            table_lock(&self.table)
+        return True
+
+    def _release_after_fork(self):
+        table_unlock(&self.table)
+
+    def _renew_in_child(self, was_held):
+        self.table.lock = 0  # the threads that were waiting do not exist here
+
     def __len__(self):
         if self.table.disposed:
             raise InvalidArgumentError("the table has been disposed of")
@@ -117,39 +129,3 @@ cdef int put(HashTable owner, keys, values, InsertMode mode) except -1:
     cdef Tensors given = Tensors([owner.keys(keys), owner.values(values)])
     with nogil:
         return table_insert(&owner.table, given.items, given.items + 1, mode)
-
-
-cdef class ForkGuard:
-    """Holds every table's lock across a fork, so that the child gets none in the middle of a write."""
-
-    cdef object tables, forking
-    cdef list held
-
-    cdef add(self, HashTable table):
-        if self.tables is None:
-            self.tables, self.forking = WeakSet(), Lock()
-            if hasattr(os, "register_at_fork"):
-                os.register_at_fork(before=self.hold, after_in_parent=self.release, after_in_child=self.renew)
-        with self.forking:
-            self.tables.add(table)
-
-    def hold(self):
-        cdef HashTable owner
-        self.forking.acquire()
-        self.held = list(self.tables)
-        for owner in self.held:
-            with nogil:
-                table_lock(&owner.table)
-
-    def release(self):
-        while self.held:
-            table_unlock(&(<HashTable>self.held.pop()).table)
-        self.forking.release()
-
-    def renew(self):
-        self.release()
-        for owner in self.tables:
-            (<HashTable>owner).table.lock = 0  # a reader that was about to wait does not exist here
-
-
-cdef ForkGuard FORK_GUARD = ForkGuard()

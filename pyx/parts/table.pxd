@@ -6,6 +6,7 @@ table's lock, and whoever has it may need the GIL to raise an error: so call the
 
 from libc.stdint cimport int64_t, uint64_t
 
+from tailrace._core.parts.hashing cimport Secret
 from tailrace._core.runtime.arena cimport Arena
 from tailrace._core.runtime.tensor cimport Shape, Tensor
 
@@ -19,13 +20,14 @@ cdef struct Slot:
     int64_t entry  # counted from 1; 0 in a free slot
 
 cdef struct Table:
-    int64_t lock
+    int64_t lock  # see rwlock.pxd
     int key_dtype
     int value_dtype
     Shape value_shape  # of rank -1 until the first insert
     bint initialized
     bint disposed
     uint64_t seed
+    Secret secret  # follows from the seed
     Slot* slots  # twice as many as `capacity`, which is a power of two
     int64_t count
     int64_t capacity

@@ -4,15 +4,10 @@ from libc.stdint cimport int32_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcmp, memcpy, memset
 
-from tailrace._core.runtime.fingerprint cimport fingerprint64
-from tailrace._core.runtime.platform cimport (
-    tr_fetch_add,
-    tr_load,
-    tr_prefetch,
-    tr_replace,
-    tr_want_huge_pages,
-    tr_yield,
-)
+from tailrace._core.parts.hashing cimport hash_integer, hash_text, secret_init
+from tailrace._core.parts.rwlock cimport start_reading, start_writing, stop_reading, stop_writing
+from tailrace._core.runtime.pacing cimport pace, seal_paced
+from tailrace._core.runtime.platform cimport tr_prefetch, tr_want_huge_pages
 from tailrace._core.runtime.tensor cimport (
     INT32,
     STRING,
@@ -26,40 +21,26 @@ from tailrace._core.runtime.tensor cimport (
     item_size,
     same_shape,
     tensor_allocate,
-    tensor_seal,
 )
+from tailrace._core.runtime.watch cimport Watch, kernel_watch, set_kernel_watch
 
 from tailrace.errors import LimitError
 
 cdef enum:
-    WRITER = 1 << 30  # the lock's lower bits count readers
     BATCH = 64  # keys whose cache misses overlap
     SMALLEST_CAPACITY = 8
     CACHED_KEYS = 2048
 
 
 cdef void table_lock(Table* table) noexcept nogil:
-    cdef int64_t state = tr_load(&table.lock)
-    while state & WRITER or not tr_replace(&table.lock, state, state | WRITER):
-        tr_yield()
-        state = tr_load(&table.lock)
-    while tr_load(&table.lock) != WRITER:
-        tr_yield()
+    cdef Watch* watch = kernel_watch()
+    set_kernel_watch(NULL)  # so the wait cannot fail
+    start_writing(&table.lock)
+    set_kernel_watch(watch)
 
 
 cdef void table_unlock(Table* table) noexcept nogil:
-    tr_fetch_add(&table.lock, -WRITER)
-
-
-cdef inline void start_reading(Table* table) noexcept nogil:
-    while tr_fetch_add(&table.lock, 1) & WRITER:
-        tr_fetch_add(&table.lock, -1)
-        while tr_load(&table.lock) & WRITER:
-            tr_yield()
-
-
-cdef inline void stop_reading(Table* table) noexcept nogil:
-    tr_fetch_add(&table.lock, -1)
+    stop_writing(&table.lock)
 
 
 cdef void* allocated(void* memory) except NULL nogil:
@@ -74,15 +55,11 @@ cdef inline int64_t value_width(const Table* table) noexcept nogil:
 
 
 cdef inline uint64_t hash_of(const Table* table, const char* keys, int64_t index) noexcept nogil:
-    cdef uint64_t value
     if table.key_dtype == STRING:
-        value = fingerprint64((<Span*>keys)[index].data, (<Span*>keys)[index].length)
-    else:
-        value = (<int32_t*>keys)[index] if table.key_dtype == INT32 else (<int64_t*>keys)[index]
-    value ^= table.seed
-    value = (value ^ value >> 32) * 0x9e3779b97f4a7c15ULL
-    value = (value ^ value >> 29) * 0xbf58476d1ce4e5b9ULL
-    return value ^ value >> 32
+        return hash_text((<Span*>keys)[index].data, (<Span*>keys)[index].length, &table.secret)
+    if table.key_dtype == INT32:
+        return hash_integer((<int32_t*>keys)[index], table.seed)
+    return hash_integer((<int64_t*>keys)[index], table.seed)
 
 
 cdef inline bint same_text(const Span* a, const Span* b) noexcept nogil:
@@ -122,8 +99,9 @@ cdef inline void fetch_texts(const Table* table, const uint64_t* hashes, int64_t
 
 cdef void release_items(int dtype, char* items, int64_t count) noexcept nogil:
     cdef int64_t i
-    for i in range(count if dtype == STRING else 0):
-        free(<void*>(<Span*>items)[i].data)
+    if dtype == STRING:
+        for i in range(count):
+            free(<void*>(<Span*>items)[i].data)
 
 
 cdef int store_items(int dtype, char* target, const char* source, int64_t count) except -1 nogil:
@@ -133,8 +111,11 @@ cdef int store_items(int dtype, char* target, const char* source, int64_t count)
     cdef int64_t i
     if dtype != STRING:
         memcpy(target, source, count * item_size(dtype))
-    for i in range(count if dtype == STRING else 0):
-        copy = memcpy(allocated(malloc(text[i].length)), text[i].data, text[i].length) if text[i].length else NULL
+        return 0
+    for i in range(count):
+        copy = NULL
+        if text[i].length:
+            copy = memcpy(allocated(malloc(text[i].length)), text[i].data, text[i].length)
         free(<void*>(<Span*>target)[i].data)
         (<Span*>target)[i] = Span(<char*>copy, text[i].length)
     return 0
@@ -146,7 +127,9 @@ cdef void clear(Table* table) noexcept nogil:
     free(table.slots)
     free(table.keys)
     free(table.values)
-    table.slots, table.keys, table.values, table.count, table.capacity = NULL, NULL, NULL, 0, 0
+    table.slots = NULL
+    table.keys = table.values = NULL
+    table.count = table.capacity = 0
 
 
 cdef int reserve(Table* table, int64_t count) except -1 nogil:
@@ -169,13 +152,18 @@ cdef int reserve(Table* table, int64_t count) except -1 nogil:
                 position = (position + 1) & mask
             slots[position] = table.slots[i]
     free(table.slots)
-    table.slots, table.capacity = slots, capacity
+    table.slots = slots
+    table.capacity = capacity
     return 0
 
 
 cdef void table_init(Table* table, int key_dtype, int value_dtype, uint64_t seed) noexcept nogil:
     memset(table, 0, sizeof(Table))
-    table.key_dtype, table.value_dtype, table.seed, table.value_shape.rank = key_dtype, value_dtype, seed, -1
+    table.key_dtype = key_dtype
+    table.value_dtype = value_dtype
+    table.value_shape.rank = -1
+    table.seed = seed
+    secret_init(&table.secret, seed)
 
 
 cdef void table_dispose(Table* table) noexcept nogil:
@@ -186,7 +174,9 @@ cdef void table_dispose(Table* table) noexcept nogil:
 
 
 cdef inline int check_open(const Table* table) except -1 nogil:
-    return fail("the table has been disposed of") if table.disposed else 0
+    if table.disposed:
+        fail("the table has been disposed of")
+    return 0
 
 
 cdef inline int check_dtypes(const Table* table, const Tensor* keys, const Tensor* values) except -1 nogil:
@@ -221,10 +211,12 @@ cdef int adopt_shape(Table* table, const Shape* keys, const Shape* values) excep
 
 cdef bint same_value(int dtype, const char* a, const char* b, int64_t width) noexcept nogil:
     cdef int64_t i
-    for i in range(width if dtype == STRING else 0):
+    if dtype != STRING:
+        return memcmp(a, b, width * item_size(dtype)) == 0
+    for i in range(width):
         if not same_text(<Span*>a + i, <Span*>b + i):
             return False
-    return dtype == STRING or memcmp(a, b, width * item_size(dtype)) == 0
+    return True
 
 
 cdef int insert_all(Table* table, const Tensor* keys, const Tensor* values, bint once) except -1 nogil:
@@ -236,7 +228,8 @@ cdef int insert_all(Table* table, const Tensor* keys, const Tensor* values, bint
     cdef char* stored
     cdef Slot* slot
     while start < keys.size:
-        batch, count = keys.data + start * key_bytes, min(keys.size - start, <int64_t>BATCH)
+        batch = keys.data + start * key_bytes
+        count = min(keys.size - start, <int64_t>BATCH)
         reserve(table, table.count + count)
         hash_batch(table, hashes, batch, count)
         for i in range(count):
@@ -257,7 +250,7 @@ cdef int insert_all(Table* table, const Tensor* keys, const Tensor* values, bint
 
 
 cdef int table_insert(Table* table, const Tensor* keys, const Tensor* values, InsertMode mode) except -1 nogil:
-    table_lock(table)
+    start_writing(&table.lock)
     try:
         check_open(table)
         check_dtypes(table, keys, values)
@@ -265,13 +258,15 @@ cdef int table_insert(Table* table, const Tensor* keys, const Tensor* values, In
             return 0
         adopt_shape(table, &keys.shape, &values.shape)
         if mode == INITIALIZE and table.initialized:  # an initialiser may run again, and then changes nothing
-            return 0 if keys.size == table.count else fail("the table is initialised already, with other keys")
+            if keys.size != table.count:
+                fail("the table is initialised already, with other keys")
+            return 0
         if mode != OVERWRITE:
             clear(table)
         insert_all(table, keys, values, mode == INITIALIZE)
         table.initialized = True
     finally:
-        table_unlock(table)
+        stop_writing(&table.lock)
     return 0
 
 
@@ -303,24 +298,26 @@ cdef void remove_slot(Table* table, Slot* slot) noexcept nogil:
 cdef int table_remove(Table* table, const Tensor* keys) except -1 nogil:
     cdef Slot* slot
     cdef int64_t i
-    table_lock(table)
+    start_writing(&table.lock)
     try:
         check_open(table)
         check_dtypes(table, keys, NULL)
-        for i in range(keys.size if table.count else 0):
+        if table.count == 0:
+            return 0
+        for i in range(keys.size):
             slot = probe(table, hash_of(table, keys.data, i), keys.data, i)
             if slot.entry:
                 remove_slot(table, slot)
     finally:
-        table_unlock(table)
+        stop_writing(&table.lock)
     return 0
 
 
 cdef int found_shape(Shape* shape, Table* table, const Tensor* keys, const Tensor* default) except -1 nogil:
     cdef Shape each
-    start_reading(table)
+    start_reading(&table.lock)
     copy_shape(&each, &table.value_shape)
-    stop_reading(table)
+    stop_reading(&table.lock)
     if each.rank < 0 and not same_shape(&default.shape, &keys.shape):
         copy_shape(&each, &default.shape)
     joined_shape(shape, &keys.shape, &each)
@@ -331,14 +328,15 @@ cdef int found_shape(Shape* shape, Table* table, const Tensor* keys, const Tenso
 
 cdef int64_t find_all(
     const Table* table, char* target, const Tensor* keys, const char* default, int64_t default_step, int64_t value_bytes
-) noexcept nogil:
-    cdef int64_t i, entry, count, found = 0, start = 0, key_bytes = item_size(table.key_dtype)
+) except -1 nogil:
+    cdef int64_t i, entry, count, found = 0, start = 0, work = 0, key_bytes = item_size(table.key_dtype)
     cdef uint64_t[BATCH] hashes
     cdef const char* sources[BATCH]
     cdef const char* values = table.values
     cdef const char* batch
     while start < keys.size:
-        batch, count = keys.data + start * key_bytes, min(keys.size - start, <int64_t>BATCH)
+        batch = keys.data + start * key_bytes
+        count = min(keys.size - start, <int64_t>BATCH)
         if table.count:
             hash_batch(table, hashes, batch, count)
             if table.key_dtype == STRING and table.count > CACHED_KEYS:
@@ -357,22 +355,24 @@ cdef int64_t find_all(
                 memcpy(target, sources[i], value_bytes)
             target += value_bytes
         start += count
+        pace(&work, count * (key_bytes + value_bytes))
     return found
 
 
 cdef int64_t table_find(Table* table, Tensor* values, const Tensor* keys, const Tensor* default) except -1 nogil:
     cdef int64_t found, width = values.size // max(keys.size, 1), value_bytes = width * item_size(values.dtype)
+    cdef int64_t default_step = 0 if default.size == width else value_bytes
     check_dtypes(table, keys, default)
     check_dtypes(table, keys, values)
-    start_reading(table)
+    start_reading(&table.lock)
     try:
         check_open(table)
         if keys.size and ((table.count and width != value_width(table)) or default.size not in (width, values.size)):
             fail("the values that are asked for have another shape than the table's")
-        found = find_all(table, values.data, keys, default.data, value_bytes * (default.size != width), value_bytes)
-        tensor_seal(values)
+        found = find_all(table, values.data, keys, default.data, default_step, value_bytes)
+        seal_paced(values)
     finally:
-        stop_reading(table)
+        stop_reading(&table.lock)
     return found
 
 
@@ -380,18 +380,19 @@ cdef int copy_out(Tensor* target, Arena* arena, int dtype, const Shape* shape, c
     tensor_allocate(target, arena, dtype, shape)
     if target.size:
         memcpy(target.data, source, byte_size(target))
-    return tensor_seal(target)
+    return seal_paced(target)
 
 
 cdef int table_export(Table* table, Tensor* keys, Tensor* values, Arena* arena) except -1 nogil:
     cdef Shape rows, shape
-    start_reading(table)
+    start_reading(&table.lock)
     try:
         check_open(table)
-        rows.rank, rows.dims[0] = 1, table.count
+        rows.rank = 1
+        rows.dims[0] = table.count
         joined_shape(&shape, &rows, &table.value_shape)
         copy_out(keys, arena, table.key_dtype, &rows, table.keys)
         copy_out(values, arena, table.value_dtype, &shape, table.values)
     finally:
-        stop_reading(table)
+        stop_reading(&table.lock)
     return 0

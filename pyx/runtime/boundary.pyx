@@ -8,9 +8,9 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_Check
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 
 from tailrace._core.runtime.arena cimport Buffer, arena_admit, arena_clear, arena_init, buffer_new
+from tailrace._core.runtime.pacing cimport copy_paced, pace, seal_paced
 from tailrace._core.runtime.platform cimport tr_prefetch
 from tailrace._core.runtime.tensor cimport (
     MAX_RANK,
@@ -22,8 +22,8 @@ from tailrace._core.runtime.tensor cimport (
     element_count,
     tensor_allocate,
     tensor_release,
-    tensor_seal,
 )
+from tailrace._core.runtime.watch cimport kernel_watch
 
 from tailrace.dtypes import NAMES, TensorSpec, dtype_code, dtype_name, numpy_dtype
 from tailrace.errors import InvalidArgumentError
@@ -40,6 +40,8 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     LARGEST_COPIED = 16384  # a copy of this size costs less than taking the GIL to let an array go
+    LONG_COPY = 4 << 20  # bytes; a longer one lets go of the GIL, which a thread needs to cancel the call
+    STRINGS_AT_ONCE = 1 << 18  # made without letting go of the GIL
 
 cdef dict CODES = {}
 cdef dict DTYPES = {}
@@ -65,9 +67,22 @@ cdef object tensor_spec(const Tensor* tensor):
     return TensorSpec(numpy_dtype_of(tensor.dtype), tuple([tensor.shape.dims[i] for i in range(tensor.shape.rank)]))
 
 
-cdef int point_at_strings(Span* spans, PyObject** items, int64_t count) except -1:
+cdef inline bint may_let_go(int64_t size) noexcept:
+    """Only a call's memory is its thread's own. That of a TensorList in Python, say, has no guard but the GIL."""
+    return size > LONG_COPY and kernel_watch() != NULL
+
+
+cdef int copy_memory(char* target, const char* source, int64_t size) except -1:
+    if not may_let_go(size):
+        return copy_paced(target, source, size)
+    with nogil:
+        return copy_paced(target, source, size)
+
+
+cdef int64_t point_at_strings(Span* spans, PyObject** items, int64_t count) except -1:
+    """Returns their total length."""
     cdef Py_ssize_t length
-    cdef int64_t i
+    cdef int64_t i, total = 0, work = 0
     for i in range(count):
         tr_prefetch(items[min(i + 16, count - 1)])
         item = <object>items[i] if items[i] != NULL else None
@@ -79,6 +94,37 @@ cdef int point_at_strings(Span* spans, PyObject** items, int64_t count) except -
         else:
             raise InvalidArgumentError(f"a string tensor must hold bytes or str, but holds {type(item).__name__}")
         spans[i].length = length
+        total += length
+        pace(&work, length)
+    return total
+
+
+cdef int copy_strings_in(Tensor* tensor, cnp.ndarray array) except -1:
+    cdef int64_t total = point_at_strings(<Span*>tensor.data, <PyObject**>cnp.PyArray_DATA(array), tensor.size)
+    if not may_let_go(total):
+        return seal_paced(tensor)
+    held = array.copy()  # keeps the strings alive, whatever another thread does to the array
+    with nogil:
+        seal_paced(tensor)
+    del held
+    return 0
+
+
+cdef int copy_strings_out(PyObject** items, const Span* spans, int64_t count) except -1:
+    cdef int64_t i, work = 0
+    for i in range(count):
+        if spans[i].length <= LONG_COPY:
+            item = PyBytes_FromStringAndSize(spans[i].data, spans[i].length)
+        else:
+            item = PyBytes_FromStringAndSize(NULL, spans[i].length)
+            copy_memory(PyBytes_AS_STRING(item), spans[i].data, spans[i].length)
+        Py_INCREF(item)
+        Py_XDECREF(items[i])
+        items[i] = <PyObject*>item
+        pace(&work, spans[i].length)
+        if (i + 1) % STRINGS_AT_ONCE == 0 and kernel_watch() != NULL:
+            with nogil:
+                pass
     return 0
 
 
@@ -126,12 +172,11 @@ cdef object tensor_from_array(Tensor* tensor, object value, Arena* arena, Owners
 
     if dtype == STRING:
         tensor_allocate(tensor, arena, dtype, &shape)
-        point_at_strings(<Span*>tensor.data, <PyObject**>data, tensor.size)
-        tensor_seal(tensor)
+        copy_strings_in(tensor, array)
     elif dtype == VARIANT:
         raise InvalidArgumentError("a variant tensor cannot come from Python")
     elif ownership == COPY or (ownership == ADOPT and cnp.PyArray_NBYTES(array) <= LARGEST_COPIED):
-        memcpy(tensor_allocate(tensor, arena, dtype, &shape), data, cnp.PyArray_NBYTES(array))
+        copy_memory(tensor_allocate(tensor, arena, dtype, &shape), data, cnp.PyArray_NBYTES(array))
     else:
         tensor.size = element_count(&shape)
         if ownership == ADOPT:
@@ -154,19 +199,12 @@ cdef cnp.ndarray array_like(const Tensor* tensor, void* data):
 
 cdef object copy_to_array(const Tensor* tensor):
     cdef cnp.ndarray array = array_like(tensor, NULL)
-    cdef PyObject** items = <PyObject**>cnp.PyArray_DATA(array)
-    cdef Span* spans = <Span*>tensor.data
-    cdef int64_t i
     if tensor.dtype == STRING:
-        for i in range(tensor.size):
-            item = PyBytes_FromStringAndSize(spans[i].data, spans[i].length)
-            Py_INCREF(item)
-            Py_XDECREF(items[i])
-            items[i] = <PyObject*>item
+        copy_strings_out(<PyObject**>cnp.PyArray_DATA(array), <Span*>tensor.data, tensor.size)
     elif tensor.dtype == VARIANT:
         raise InvalidArgumentError("a variant tensor cannot go to Python")
     else:
-        memcpy(items, tensor.data, byte_size(tensor))
+        copy_memory(<char*>cnp.PyArray_DATA(array), tensor.data, byte_size(tensor))
     return array
 
 
@@ -206,8 +244,9 @@ cdef class Tensors:
                 raise InvalidArgumentError(f"a string is not valid Unicode: {error}") from None
 
     def __dealloc__(self):
-        for i in range(len(self.arrays) if self.arrays is not None else 0):
-            tensor_release(&self.items[i])
+        if self.arrays is not None:
+            for i in range(len(self.arrays)):
+                tensor_release(&self.items[i])
         PyMem_Free(self.items)
         arena_clear(&self.arena)
 
@@ -217,6 +256,8 @@ cdef class Tensors:
         if dtype == STRING:
             tensor_allocate(&self.items[index], &self.arena, dtype, shape)
         else:
-            outline.dtype, outline.size, outline.shape = dtype, element_count(shape), shape[0]
+            outline.dtype = dtype
+            outline.size = element_count(shape)
+            outline.shape = shape[0]
             self.arrays[index] = tensor_from_array(&self.items[index], array_like(&outline, NULL), &self.arena, BORROW)
         return self.arrays[index]

@@ -63,7 +63,9 @@ cdef char* new_matrix(Call* call, int index, int dtype, int64_t rows, int64_t co
 cdef char* overwrite_output(Call* call, int index, int dtype, const Shape* shape) except NULL nogil:
     cdef Tensor* source
     cdef int i
-    for i in range(call.input_count if call.expiring else 0):
+    if not call.expiring:
+        return new_output(call, index, dtype, shape)
+    for i in range(call.input_count):
         source = call.inputs[i]
         if source.dtype == dtype and owns_input(call, i) and source.size == element_count(shape):
             view_output(call, index, source, shape, 0)

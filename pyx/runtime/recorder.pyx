@@ -21,7 +21,9 @@ cdef class Recorder:
 
     cdef int start(self, list steps) except -1:
         PyMem_Free(self.recorded)
-        self.steps, self.specs, self.recorded = steps, {}, <Sample*>PyMem_Calloc(len(steps) + 1, sizeof(Sample))
+        self.steps = steps
+        self.specs = {}
+        self.recorded = <Sample*>PyMem_Calloc(len(steps) + 1, sizeof(Sample))
         if self.recorded == NULL:
             raise MemoryError
         self.origin = self.resumed = tr_nanoseconds()
@@ -35,10 +37,14 @@ cdef class Recorder:
             sample.start = self.resumed - self.origin
             with gil:
                 self.specs[position] = specs_of(call)
-        sample.calls, sample.nanoseconds = sample.calls + 1, sample.nanoseconds + now - self.resumed
-        sample.flops, sample.in_python, call.flops = sample.flops + call.flops, sample.in_python or in_python, 0
+        sample.calls += 1
+        sample.nanoseconds += now - self.resumed
+        sample.flops += call.flops
+        sample.in_python |= in_python
+        call.flops = 0
         for i in range(call.input_count + call.output_count):  # the outputs follow the inputs
-            sample.bytes += byte_size(call.inputs[i]) if call.inputs[i].dtype != DEAD else 0
+            if call.inputs[i].dtype != DEAD:
+                sample.bytes += byte_size(call.inputs[i])
         self.resumed = tr_nanoseconds()
         self.origin += self.resumed - now
         return 0

@@ -1,4 +1,7 @@
-"""A lazily started pool. One job has it at a time; any other runs on its caller's thread."""
+"""A lazily started pool. One job has it at a time; any other runs on its caller's thread.
+
+A costly job in a step's kernel runs in slices, and is left unfinished if the call must stop: see should_stop.
+"""
 
 from cpython.pythread cimport (
     WAIT_LOCK,
@@ -23,6 +26,7 @@ from tailrace._core.runtime.platform cimport (
     tr_set_fpu_mode,
     tr_yield,
 )
+from tailrace._core.runtime.watch cimport Watch, kernel_watch, set_kernel_watch, should_stop
 
 
 cdef extern from "pythread.h":
@@ -33,6 +37,8 @@ cdef enum:
     MAX_THREADS = 256
     PIECE_COST = 6000  # about 2 microseconds; less is not worth handing to another core
     PIECES_PER_THREAD = 4
+    SLICE_COST = 3000000  # about a millisecond: so much runs without a look at the call's deadline
+    SLICE_NANOSECONDS = 2000000
     SPIN_NANOSECONDS = 300000  # bridges the serial steps between two jobs of a call
 
 cdef enum:
@@ -56,15 +62,43 @@ cdef struct Pool:
     Task task
     void* job
     int64_t count
+    int64_t item_cost
     int64_t pieces
+    Watch* watch  # of the call whose job it is
     char own_cache_line[64]
     Worker workers[MAX_THREADS]
 
 cdef Pool pool
 
 
+cdef void run_in_slices(Task task, void* job, int64_t begin, int64_t end, int64_t item_cost, int worker) noexcept nogil:
+    """Leaves the rest undone once the call must stop. Costs are rough, so slices grow for as long as they are quick."""
+    cdef int64_t stop, started, size = max(SLICE_COST // item_cost, 1)
+    while begin < end and not should_stop():
+        stop = min(begin + size, end)
+        started = tr_nanoseconds()
+        task(job, begin, stop, worker)
+        begin = stop
+        if tr_nanoseconds() - started < SLICE_NANOSECONDS:
+            size *= 2
+
+
+cdef inline bint is_costly(int64_t count, int64_t item_cost) noexcept nogil:
+    return <double>count * item_cost > SLICE_COST
+
+
+cdef void do_piece(int64_t piece, int worker) noexcept nogil:
+    cdef int64_t size = pool.count // pool.pieces, extra = pool.count % pool.pieces
+    cdef int64_t begin = piece * size + min(piece, extra)
+    cdef int64_t end = (piece + 1) * size + min(piece + 1, extra)
+    if pool.watch != NULL and is_costly(pool.count, pool.item_cost):
+        run_in_slices(pool.task, pool.job, begin, end, pool.item_cost, worker)
+    else:
+        pool.task(pool.job, begin, end, worker)
+
+
 cdef void do_pieces(int worker) noexcept nogil:
-    cdef int64_t piece, size = pool.count // pool.pieces, extra = pool.count % pool.pieces
+    cdef int64_t piece
     cdef Worker* share
     cdef int turn
     for turn in range(pool.threads):
@@ -72,9 +106,7 @@ cdef void do_pieces(int worker) noexcept nogil:
         while tr_load(&share.next_piece) < share.end_piece:
             piece = tr_fetch_add(&share.next_piece, 1)
             if piece < share.end_piece:
-                pool.task(
-                    pool.job, piece * size + min(piece, extra), (piece + 1) * size + min(piece + 1, extra), worker
-                )
+                do_piece(piece, worker)
 
 
 cdef void wait_for_offer(Worker* worker) noexcept nogil:
@@ -93,6 +125,7 @@ cdef void serve(void* argument) noexcept nogil:
     tr_set_fpu_mode(tr_fpu_mode() | TR_FLUSH_DENORMALS)
     while True:
         wait_for_offer(worker)
+        set_kernel_watch(pool.watch)
         do_pieces(<int>(worker - &pool.workers[0]))
         tr_exchange(&worker.state, IDLE)
 
@@ -148,9 +181,16 @@ cdef void parallel_for(int threads, int64_t count, int64_t item_cost, Task task,
         threads = min(threads, MAX_THREADS)
         pieces = <int64_t>min(<double>count * item_cost / PIECE_COST, <double>min(count, threads * PIECES_PER_THREAD))
     if pieces < 2 or not claim_pool(<int>min(threads, pieces)):
-        task(job, 0, count, 0)
+        if is_costly(count, item_cost) and kernel_watch() != NULL:
+            run_in_slices(task, job, 0, count, item_cost, 0)
+        else:
+            task(job, 0, count, 0)
         return
-    pool.task, pool.job, pool.count = task, job, count
+    pool.task = task
+    pool.job = job
+    pool.count = count
+    pool.item_cost = item_cost
+    pool.watch = kernel_watch()
     pool.pieces = pieces - pieces % pool.threads
     for i in range(pool.threads):
         pool.workers[i].next_piece = pool.pieces // pool.threads * i

@@ -35,6 +35,7 @@ cdef Deadline current_deadline()  # of the innermost `with` in this thread, or N
 # leave its outputs unwritten, since the executor raises and drops them. It must then not seal or store them itself.
 # Anywhere but in a step's kernel, as while planning, the answer is no.
 cdef bint should_stop() noexcept nogil
+cdef int poll_kernel() except -1 nogil  # raises where should_stop says yes; not for worker threads
 
 # The watch that should_stop asks on this thread, or NULL. Only the executor and the pool set it.
 cdef Watch* kernel_watch() noexcept nogil

@@ -175,3 +175,10 @@ cdef bint should_stop() noexcept nogil:
         return False
     tr_exchange(&watch.cut_short, True)
     return True
+
+
+cdef int poll_kernel() except -1 nogil:
+    cdef Watch* watch = kernel_watch()
+    if watch != NULL:
+        watch_check(watch)
+    return 0

@@ -1,11 +1,13 @@
 import random
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import tailrace
-from graphs import Graph, strings
+from graphs import Graph, run_op, strings
 
 KEYS = {
     "int32": lambda n: n - 150,
@@ -131,3 +133,60 @@ def test_a_dense_table_refuses_its_reserved_keys():
     assert len(model.resources.hash_tables["words"]) == 1
     with pytest.raises(tailrace.InvalidArgumentError, match="empty key"):
         model.execute({"keys": ["<deleted>"]}, "find")
+
+
+def test_who_waits_for_a_writer_sleeps_and_keeps_its_deadline():
+    def clocked(action, *arguments):
+        started = time.thread_time()
+        action(*arguments)
+        return time.thread_time() - started
+
+    g = Graph()
+    found = g.LookupTableFindV2(g.MutableHashTableV2(key_dtype="int32", value_dtype="int32", name="t"), 1, 0)
+    model = g.load()
+    assert model.execute({}, found) == 0
+    table = model.resources.hash_tables["t"]
+    with ThreadPoolExecutor(2) as pool:
+        table._hold_for_fork()  # as a writer that takes long
+        try:
+            waiters = [pool.submit(clocked, table.find, [1], 0), pool.submit(clocked, table.insert, [1], [5])]
+            with pytest.raises(tailrace.LimitError):
+                model.execute({}, found, timeout=0.3)
+            assert not any(waiter.done() for waiter in waiters)
+        finally:
+            table._release_after_fork()
+    assert max(waiter.result() for waiter in waiters) < 0.06
+    assert model.execute({}, found) == 5
+
+
+def test_text_of_every_length_is_told_apart_by_each_byte():
+    keys = {bytes(length) for length in range(100)}
+    keys |= {bytes(at) + b"x" + bytes(length - at - 1) for length in range(100) for at in range(length)}
+    keys, table = np.array(sorted(keys), object), tailrace.HashTable("string", "int64")
+    table.insert(keys, np.arange(len(keys)))
+    assert table.find(keys, -1).tolist() == list(range(len(keys)))
+
+
+def keys_of_one_farmhash(count):
+    """Its hash of 32 bytes depends on two sums. The first word and the third can make up for any second one."""
+    k1, k2 = 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
+
+    def rotated(words, bits):
+        return words >> np.uint64(bits) | words << np.uint64(64 - bits)
+
+    def divided(words, factor):
+        return words * np.uint64(pow(factor, -1, 1 << 64))
+
+    second = np.arange(count, dtype=np.uint64)
+    first = -rotated(second + np.uint64(k2), 18)
+    third = -rotated(first + second, 43)
+    words = np.stack([divided(first, k1), second, divided(third, k2), 0 * second], axis=1).astype("<u8")
+    return np.array([row.tobytes() for row in words], object)
+
+
+def test_keys_that_collide_under_farmhash_do_not_collide_in_a_table():
+    keys, table = keys_of_one_farmhash(60_000), tailrace.HashTable("string", "int64")
+    assert len(set(run_op("StringToHashBucketFast", keys, num_buckets=2**62).tolist())) == 1
+    started = time.thread_time()
+    table.insert(keys, np.arange(len(keys)))
+    assert len(table) == len(keys) and time.thread_time() - started < 1  # if they did, it would take billions of probes

@@ -1,5 +1,7 @@
+import multiprocessing
 import pickle
 import shutil
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -65,3 +67,20 @@ def test_every_stored_version_opens(version):
 def test_a_later_version_says_what_to_do():
     with pytest.raises(tailrace.ModelFormatError, match="upgrade"):
         pickling.from_form({"version": pickling.VERSION + 1})
+
+
+def test_a_signature_works_in_a_process_pool(tmp_path):
+    score = tailrace.load(write_saved_model(tmp_path)).signatures["serving_default"]
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert [result["score"] for result in pool.map(score, [["cat"], ["eel"]])] == [1, 3]
+
+
+def test_what_is_pickled_together_shares_one_model(tmp_path):
+    model = tailrace.load(write_saved_model(tmp_path))
+    model.signatures["count"](1)
+    count, copy = pickle.loads(pickle.dumps((model.signatures["count"], model)))
+    assert count is copy.signatures["count"] and count(1)["total"] == 12
+    signatures = model.signatures
+    del model
+    copies = pickle.loads(pickle.dumps(signatures))
+    assert copies["count"]._runner is copies["serving_default"]._runner and copies["count"](1)["total"] == 12

@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from tailrace._core.kernels.array.copying cimport Walk, copy_strided, dense_steps, walk_axis, walk_start
 from tailrace._core.kernels.nn.layer cimport Epilogue, Gemm, LayerKernels, Target, current_kernels, plain_epilogue
@@ -27,9 +28,12 @@ from tailrace._core.runtime.tensor cimport (
     same_shape,
 )
 from tailrace._core.runtime.threads cimport parallel_for
+from tailrace._core.runtime.watch cimport poll_kernel
 
 cdef enum:
     BLOCK = 96  # rows of one GEMM
+    SLAB_FLOATS = 1 << 21  # of the right factor at a time: packing them, or one block, takes a few milliseconds
+    SLAB_COLUMNS = 64  # a slab's width is a multiple of this
 
 cdef enum:  # the operands
     A
@@ -56,14 +60,15 @@ cdef struct Product:
     int64_t packed_floats
     int64_t floats_each
     float* memory
+    const float** last_packed  # for each worker, the right factor that its memory holds
 
 
 cdef void multiply_blocks(void* opaque, int64_t begin, int64_t end, int worker) noexcept nogil:
-    cdef const Product* p = <Product*>opaque
+    """An item is a block of rows of one matrix. Each worker packs the right factor into panels, once for all blocks."""
+    cdef Product* p = <Product*>opaque
     cdef float* packed = p.memory + worker * p.floats_each
     cdef float* at[3]
     cdef const float* rows[BLOCK]
-    cdef const float* last_packed = NULL
     cdef int64_t item, rest, first, count, i, step, origin = 0
     cdef int axis, side
     cdef Walk walk
@@ -77,9 +82,9 @@ cdef void multiply_blocks(void* opaque, int64_t begin, int64_t end, int worker) 
             for side in range(3):
                 at[side] += rest % p.batch[axis].size * p.batch[axis].steps[side]
             rest //= p.batch[axis].size
-        if at[B] != last_packed:
+        if at[B] != p.last_packed[worker]:
             p.kernels.pack(packed, at[B], p.k.size, p.n.size, p.k.steps[B], p.n.steps[B], NULL, p.panels)
-            last_packed = at[B]
+            p.last_packed[worker] = at[B]
         count, step = min(p.m.size - first, BLOCK), p.m.steps[A]
         if p.k.steps[A] != 1 and p.k.size > 1:
             walk_start(&walk, 4, p.isa, 1)
@@ -94,26 +99,42 @@ cdef void multiply_blocks(void* opaque, int64_t begin, int64_t end, int worker) 
 
 
 cdef int multiply(Call* call, Product* p, int first, const Shape* shape) except -1 nogil:
-    p.data[A], p.data[B] = <float*>call.inputs[first].data, <float*>call.inputs[1 - first].data
-    p.data[OUT] = <float*>new_output(call, 0, FLOAT32, shape)
+    """A large right factor is cut into slabs of columns, so that no item keeps the call from stopping."""
+    cdef float* right = <float*>call.inputs[1 - first].data
+    cdef float* out = <float*>new_output(call, 0, FLOAT32, shape)
     if not call.outputs[0].size:
         return DONE
-    cdef int64_t lanes = p.kernels.lanes, rows = min(p.m.size, BLOCK)
     call.flops += 2 * call.outputs[0].size * p.k.size
-    plain_epilogue(call, &p.epilogue, p.n.size)
-    p.blocks, p.panels = (p.m.size + BLOCK - 1) // BLOCK, p.kernels.count_panels(p.k.size, p.n.size)
-    p.packed_floats = checked_product((p.n.size + lanes - 1) // lanes * lanes, p.k.size)
+    cdef int64_t lanes = p.kernels.lanes, rows = min(p.m.size, BLOCK), columns = p.n.size, column = 0
+    cdef int64_t slab = min(columns, max(SLAB_FLOATS // max(p.k.size, 1) // SLAB_COLUMNS, 1) * SLAB_COLUMNS)
+    plain_epilogue(call, &p.epilogue, slab)
+    p.data[A] = <float*>call.inputs[first].data
+    p.blocks = (p.m.size + BLOCK - 1) // BLOCK
+    p.packed_floats = checked_product((slab + lanes - 1) // lanes * lanes, p.k.size)
     p.floats_each = (p.packed_floats + (rows * p.k.size if p.k.steps[A] != 1 else 0) + 15) & -16
-    cdef int64_t items = call.outputs[0].size // (p.m.size * p.n.size) * p.blocks
+    cdef int64_t items = call.outputs[0].size // (p.m.size * columns) * p.blocks
     cdef int threads = <int>min(call.threads, items)
     p.memory = <float*>scratch(call, checked_product(p.floats_each, threads), 4)
-    parallel_for(threads, items, rows * p.packed_floats // lanes, multiply_blocks, p)
+    p.last_packed = <const float**>scratch(call, threads, sizeof(float*))
+    while column < columns:
+        if column:
+            poll_kernel()
+        p.n.size = min(slab, columns - column)
+        p.panels = p.kernels.count_panels(p.k.size, p.n.size)
+        p.data[B] = right + column * p.n.steps[B]
+        p.data[OUT] = out + column
+        memset(p.last_packed, 0, threads * sizeof(float*))
+        parallel_for(threads, items, rows * p.packed_floats // lanes, multiply_blocks, p)
+        column += slab
     return DONE
 
 
 cdef inline Extent extent(int64_t size, int64_t a, int64_t b, int64_t out) noexcept nogil:
     cdef Extent made
-    made.size, made.steps[A], made.steps[B], made.steps[OUT] = size, a, b, out
+    made.size = size
+    made.steps[A] = a
+    made.steps[B] = b
+    made.steps[OUT] = out
     return made
 
 
@@ -242,7 +263,12 @@ cdef class Contraction(ProductKernel):
                 p.batch[p.rank] = found[index]
                 p.rank += 1
             else:
-                label = &p.m if self.role[index] == c"m" else &p.n if self.role[index] == c"n" else &p.k
+                if self.role[index] == c"m":
+                    label = &p.m
+                elif self.role[index] == c"n":
+                    label = &p.n
+                else:
+                    label = &p.k
                 found[index].size *= label.size
                 label[0] = found[index]
         return multiply(call, &p, self.first, &shape)

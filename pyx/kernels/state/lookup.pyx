@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from tailrace._core.parts.hash_table cimport HashTable, put
-from tailrace._core.parts.resources cimport TABLE, ResourceManager
+from tailrace._core.parts.resources cimport TABLE, ResourceManager, handle_in
 from tailrace._core.parts.table cimport (
     INITIALIZE,
     OVERWRITE,
@@ -16,6 +16,7 @@ from tailrace._core.parts.table cimport (
     table_insert,
     table_remove,
 )
+from tailrace._core.runtime.call_tables cimport CallTables, StepCall
 from tailrace._core.runtime.kernel cimport (
     DONE,
     Call,
@@ -26,7 +27,7 @@ from tailrace._core.runtime.kernel cimport (
     require_rank,
     scratch,
 )
-from tailrace._core.runtime.tensor cimport BOOL, INT64, Shape, Tensor, append_dim, byte_size, fail, item_size
+from tailrace._core.runtime.tensor cimport BOOL, INT64, RESOURCE, Shape, Tensor, append_dim, byte_size, fail, item_size
 
 
 cdef class GraphTable(HashTable):
@@ -51,14 +52,18 @@ cdef struct Target:
     Table* table
     Table* reserved  # or NULL
     bint static
+    bint replaced  # by the host, whose keys the graph's initialiser must leave alone
 
 cdef char FALSE = 0
 
 
 cdef const char* mark_reserved(Call* call, Table* reserved, const Tensor* keys, int64_t* count) except NULL nogil:
     cdef Tensor marks = keys[0], absent = keys[0]
-    marks.dtype, marks.data, marks.buffer = BOOL, <char*>scratch(call, keys.size, 1), NULL
-    absent.dtype, absent.data, absent.size = BOOL, &FALSE, 1
+    marks.dtype = absent.dtype = BOOL
+    marks.data = <char*>scratch(call, keys.size, 1)
+    marks.buffer = NULL
+    absent.data = &FALSE
+    absent.size = 1
     count[0] = table_find(reserved, &marks, keys, &absent)
     return marks.data
 
@@ -67,15 +72,21 @@ cdef int refuse_reserved(Call* call, Target target, const Tensor* keys) except -
     cdef int64_t count = 0
     if target.reserved != NULL:
         mark_reserved(call, target.reserved, keys, &count)
-    return fail("a key is the table's empty key or its deleted key") if count else 0
+    if count:
+        fail("a key is the table's empty key or its deleted key")
+    return 0
 
 
 cdef int require_filled(Target target) except -1 nogil:
-    return fail("the table is not initialised") if target.static and not target.table.initialized else 0
+    if target.static and not target.replaced and not target.table.initialized:
+        fail("the table is not initialised")
+    return 0
 
 
 cdef int require_mutable(Target target) except -1 nogil:
-    return fail("a static table cannot be changed") if target.static else 0
+    if target.static:
+        fail("a static table cannot be changed")
+    return 0
 
 
 cdef int keep_rows(Call* call, Tensor* tensor, const char* dropped, int64_t rows) except -1 nogil:
@@ -85,8 +96,27 @@ cdef int keep_rows(Call* call, Tensor* tensor, const char* dropped, int64_t rows
         if not dropped[i]:
             memcpy(target + kept * size, tensor.data + i * size, size)
             kept += 1
-    tensor.data, tensor.size, tensor.shape.dims[0] = target, kept * width, kept
+    tensor.data = target
+    tensor.size = kept * width
+    tensor.shape.dims[0] = kept
     return 0
+
+
+cdef class MakeAnonymous(Kernel):
+    """Gives the handle of a new table from `make`. The call owns the table."""
+
+    cdef object make
+
+    def __init__(self, make):
+        self.make = make
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef int64_t* handle = <int64_t*>new_scalar(call, 0, RESOURCE)
+        with gil:
+            table = self.make()
+            (<CallTables>(<StepCall*>call).tables).add(table)
+            handle[0] = table.handle
+        return DONE
 
 
 cdef class TableKernel(Kernel):
@@ -96,9 +126,16 @@ cdef class TableKernel(Kernel):
         self.resources = resources
 
     cdef int run(self, Call* call) except -1 nogil:
-        cdef void* found = self.resources.find(call.inputs[0], TABLE)
+        """A replacement brings its entries, and the graph's own table the rules."""
+        cdef int64_t handle = handle_in(call.inputs[0])
+        cdef void* used = (<CallTables>(<StepCall*>call).tables).get(handle)
+        cdef void* own = self.resources.get(handle)
+        if used == NULL:
+            used = self.resources.find(call.inputs[0], TABLE)
+        if own == NULL:
+            own = used
         return self.apply(
-            call, Target(&(<HashTable>found).table, (<HashTable>found).reserved, (<HashTable>found).static)
+            call, Target(&(<HashTable>used).table, (<HashTable>own).reserved, (<HashTable>own).static, used != own)
         )
 
     cdef int apply(self, Call* call, Target target) except -1 nogil:
@@ -140,7 +177,8 @@ cdef class Initialize(TableKernel):
         if not target.static:
             fail("only a static table can be initialised")
         require_rank(call.inputs[1], 1, "the keys")
-        table_insert(target.table, call.inputs[1], call.inputs[2], INITIALIZE)
+        if not target.replaced:
+            table_insert(target.table, call.inputs[1], call.inputs[2], INITIALIZE)
         return DONE
 
 
@@ -151,6 +189,8 @@ cdef class Import(TableKernel):
         cdef Tensor keys = call.inputs[1][0], values = call.inputs[2][0]
         cdef int64_t count, rows = keys.size
         cdef const char* unused
+        if target.static and target.replaced:
+            return DONE
         if target.reserved != NULL:
             if keys.shape.rank == 0 or values.shape.rank == 0 or not rows == keys.shape.dims[0] == values.shape.dims[0]:
                 fail("the keys and the values must have one row for each bucket")

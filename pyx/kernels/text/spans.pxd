@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+from tailrace._core.runtime.pacing cimport PACE, copy_paced, pace
 from tailrace._core.runtime.tensor cimport STRING, Span, Tensor, fail
 
 cdef enum:
@@ -20,7 +21,9 @@ cdef inline Span scalar_string(const Tensor* tensor) noexcept nogil:
 
 
 cdef inline int require_scalar_string(const Tensor* tensor) except -1 nogil:
-    return 0 if tensor.dtype == STRING and tensor.shape.rank == 0 else fail("the separator must be a string scalar")
+    if tensor.dtype != STRING or tensor.shape.rank != 0:
+        fail("the separator must be a string scalar")
+    return 0
 
 
 cdef inline int64_t total_length(const Span* strings, int64_t count) noexcept nogil:
@@ -36,6 +39,23 @@ cdef inline char* append(char* cursor, Span text) noexcept nogil:
     return cursor + text.length
 
 
+cdef inline int append_paced(char** cursor, Span text, int64_t* work) except -1 nogil:
+    if text.length <= PACE:
+        cursor[0] = append(cursor[0], text)
+    else:
+        copy_paced(cursor[0], text.data, text.length)
+        cursor[0] += text.length
+    return pace(work, text.length)
+
+
+cdef inline int next_piece(Span* piece, Span* rest, int64_t* work) except -1 nogil:
+    """Cuts a piece off the start of `rest`. A loop over a piece is short enough to need no poll."""
+    piece[0] = Span(rest.data, min(rest.length, <int64_t>PACE))
+    rest.data += piece.length
+    rest.length -= piece.length
+    return pace(work, piece.length)
+
+
 cdef inline bint is_space(char character) noexcept nogil:
     return character == 32 or 9 <= character <= 13
 
@@ -48,6 +68,18 @@ cdef inline bint is_ascii(const Span* strings, int64_t count) noexcept nogil:
         for j in range(strings[i].length):
             bits |= strings[i].data[j] | (strings[i].data[j] - 1)
     return not bits & 0x80
+
+
+cdef inline int is_ascii_paced(const Span* strings, int64_t count) except -1 nogil:
+    cdef int64_t i, work = 0
+    cdef Span piece, rest
+    for i in range(count):
+        rest = strings[i]
+        while rest.length:
+            next_piece(&piece, &rest, &work)
+            if not is_ascii(&piece, 1):
+                return False
+    return True
 
 
 cdef inline Span decimal(int64_t value, char* space) noexcept nogil:

@@ -5,15 +5,18 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from tailrace._core.kernels.text.spans cimport (
     DECIMAL_BYTES,
     append,
+    append_paced,
     decimal,
-    is_ascii,
+    is_ascii_paced,
     is_space,
+    next_piece,
     span_of,
     strings_of,
     total_length,
 )
 from tailrace._core.runtime.fingerprint cimport fingerprint64, murmur64, siphash
 from tailrace._core.runtime.kernel cimport DECLINED, DONE, Call, Kernel, int_at, new_output, scratch
+from tailrace._core.runtime.pacing cimport pace, pace_at
 from tailrace._core.runtime.tensor cimport INT32, INT64, STRING, Shape, Span, Tensor, checked_product, fail, same_shape
 
 cdef enum:
@@ -33,8 +36,9 @@ cdef class HashBucket(Kernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* text = strings_of(call.inputs[0])
         cdef uint64_t* target = <uint64_t*>new_output(call, 0, INT64, &call.inputs[0].shape)
-        cdef int64_t i
+        cdef int64_t i, work = 0
         for i in range(call.inputs[0].size):
+            pace(&work, text[i].length)
             if self.function == FARM:
                 target[i] = fingerprint64(text[i].data, text[i].length) % self.buckets
             elif self.function == MURMUR:
@@ -42,6 +46,17 @@ cdef class HashBucket(Kernel):
             else:
                 target[i] = siphash(text[i].data, text[i].length, self.key0, self.key1) % self.buckets
         return DONE
+
+
+cdef inline int64_t count_characters(Span text, int64_t* work) except -1 nogil:
+    """The bytes that do not continue a UTF-8 sequence."""
+    cdef int64_t i, count = 0
+    cdef Span piece
+    while text.length:
+        next_piece(&piece, &text, work)
+        for i in range(piece.length):
+            count += piece.data[i] & 0xc0 != 0x80
+    return count
 
 
 cdef class Length(Kernel):
@@ -53,11 +68,13 @@ cdef class Length(Kernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* text = strings_of(call.inputs[0])
         cdef int32_t* target = <int32_t*>new_output(call, 0, INT32, &call.inputs[0].shape)
-        cdef int64_t i, j
+        cdef int64_t i, work = 0
         for i in range(call.inputs[0].size):
-            target[i] = <int32_t>text[i].length
-            for j in range(text[i].length if self.in_characters else 0):
-                target[i] -= text[i].data[j] & 0xc0 == 0x80
+            pace_at(i)
+            if self.in_characters:
+                target[i] = <int32_t>count_characters(text[i], &work)
+            else:
+                target[i] = <int32_t>text[i].length
         return DONE
 
 
@@ -65,15 +82,25 @@ cdef class Strip(Kernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* text = strings_of(call.inputs[0])
         cdef Span* target = <Span*>new_output(call, 0, STRING, &call.inputs[0].shape)
-        cdef int64_t i, begin, end
+        cdef int64_t i, begin, end, work = 0
         for i in range(call.inputs[0].size):
             begin, end = 0, text[i].length
             while begin < end and is_space(text[i].data[begin]):
                 begin += 1
+                pace_at(begin)
             while begin < end and is_space(text[i].data[end - 1]):
                 end -= 1
+                pace_at(end)
+            pace(&work, text[i].length)
             target[i] = Span(text[i].data + begin, end - begin)
         return DONE
+
+
+cdef inline void flip_case(char* target, const char* source, int64_t length, uint8_t first) noexcept nogil:
+    """Of the 26 letters from `first` on."""
+    cdef int64_t i
+    for i in range(length):
+        target[i] = source[i] ^ (32 if <uint8_t>(source[i] - first) < 26 else 0)
 
 
 cdef class ChangeCase(Kernel):
@@ -87,18 +114,20 @@ cdef class ChangeCase(Kernel):
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* text = strings_of(call.inputs[0])
-        cdef int64_t i, j, count = call.inputs[0].size
-        cdef const char* source
-        cdef uint8_t first = self.first
-        if self.unicode and not is_ascii(text, count):
+        cdef int64_t i, work = 0, count = call.inputs[0].size
+        cdef Span piece, rest
+        if self.unicode and not is_ascii_paced(text, count):
             return DECLINED
         cdef Span* target = <Span*>new_output(call, 0, STRING, &call.inputs[0].shape)
         cdef char* cursor = <char*>scratch(call, total_length(text, count), 1)
         for i in range(count):
-            source, target[i] = text[i].data, Span(cursor, text[i].length)
-            for j in range(text[i].length):
-                cursor[j] = source[j] ^ (32 if <uint8_t>(source[j] - first) < 26 else 0)
-            cursor += text[i].length
+            pace_at(i)
+            rest = text[i]
+            target[i] = Span(cursor, rest.length)
+            while rest.length:
+                next_piece(&piece, &rest, &work)
+                flip_case(cursor, piece.data, piece.length, self.first)
+                cursor += piece.length
         return DONE
 
 
@@ -116,29 +145,50 @@ cdef class ReplaceCharacters(Kernel):
     def __init__(self, bytes members, bytes rewrite, bint runs, bint ascii_only):
         for member in members:
             self.members[member] = True
-        self.kept, self.rewrite, self.runs, self.ascii_only = rewrite, span_of(rewrite), runs, ascii_only
+        self.kept, self.rewrite = rewrite, span_of(rewrite)
+        self.runs, self.ascii_only = runs, ascii_only
+
+    cdef char* drop_members(self, char* cursor, Span text, int64_t* work) except NULL nogil:
+        """Writes every byte, and steps over those that stay: there is no branch to mispredict."""
+        cdef const uint8_t* members = self.members
+        cdef Span piece
+        cdef int64_t i
+        while text.length:
+            next_piece(&piece, &text, work)
+            for i in range(piece.length):
+                cursor[0] = piece.data[i]
+                cursor += 1 - members[<uint8_t>piece.data[i]]
+        return cursor
+
+    cdef char* replace(self, char* cursor, Span text, int64_t* work) except NULL nogil:
+        cdef const uint8_t* members = self.members
+        cdef const uint8_t* source = <uint8_t*>text.data
+        cdef int64_t i
+        for i in range(text.length):
+            pace_at(i)
+            if not members[source[i]]:
+                cursor[0] = source[i]
+                cursor += 1
+            elif not (self.runs and i and members[source[i - 1]]):
+                cursor = append(cursor, self.rewrite)
+                pace(work, self.rewrite.length)
+        pace(work, text.length)
+        return cursor
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* text = strings_of(call.inputs[0])
-        cdef int64_t i, j, count = call.inputs[0].size
-        cdef const uint8_t* source
-        cdef const uint8_t* members = self.members
-        if not self.ascii_only and not is_ascii(text, count):
+        cdef int64_t i, work = 0, count = call.inputs[0].size
+        if not self.ascii_only and not is_ascii_paced(text, count):
             return DECLINED
         cdef Span* target = <Span*>new_output(call, 0, STRING, &call.inputs[0].shape)
         cdef char* cursor = <char*>scratch(call, total_length(text, count) + 1, max(self.rewrite.length, 1))
         for i in range(count):
-            source, target[i].data = <uint8_t*>text[i].data, cursor
-            if self.rewrite.length == 0:
-                for j in range(text[i].length):
-                    cursor[0] = source[j]
-                    cursor += 1 - members[source[j]]
-            for j in range(text[i].length if self.rewrite.length else 0):
-                if not members[source[j]]:
-                    cursor[0] = source[j]
-                    cursor += 1
-                elif not (self.runs and j and members[source[j - 1]]):
-                    cursor = append(cursor, self.rewrite)
+            pace_at(i)
+            target[i].data = cursor
+            if self.rewrite.length:
+                cursor = self.replace(cursor, text[i], &work)
+            else:
+                cursor = self.drop_members(cursor, text[i], &work)
             target[i].length = cursor - target[i].data
         return DONE
 
@@ -155,7 +205,7 @@ cdef class Join(Kernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Tensor* largest = call.inputs[0]
         cdef const Tensor* part
-        cdef int64_t i, total = 0
+        cdef int64_t i, total = 0, work = 0
         cdef int k
         for k in range(call.input_count):
             if call.inputs[k].shape.rank:
@@ -171,8 +221,10 @@ cdef class Join(Kernel):
         for i in range(largest.size):
             target[i].data = cursor
             for k in range(call.input_count):
-                cursor = append(cursor, self.separator) if k else cursor
-                cursor = append(cursor, (<Span*>call.inputs[k].data)[i if call.inputs[k].shape.rank else 0])
+                part = call.inputs[k]
+                if k:
+                    append_paced(&cursor, self.separator, &work)
+                append_paced(&cursor, (<Span*>part.data)[i if part.shape.rank else 0], &work)
             target[i].length = cursor - target[i].data
         return DONE
 
@@ -187,5 +239,6 @@ cdef class FormatIntegers(Kernel):
         cdef Span* target = <Span*>new_output(call, 0, STRING, shape)
         cdef char* space = <char*>scratch(call, numbers.size, DECIMAL_BYTES)
         for i in range(numbers.size):
+            pace_at(i)
             target[i] = decimal(int_at(numbers, i), space + i * DECIMAL_BYTES)
         return DONE

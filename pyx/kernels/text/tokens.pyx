@@ -4,7 +4,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.string cimport memcmp, memset
 
 from tailrace._core.kernels.text.spans cimport (
-    append,
+    append_paced,
     is_space,
     require_scalar_string,
     scalar_string,
@@ -26,6 +26,7 @@ from tailrace._core.runtime.kernel cimport (
     scratch,
     set_int,
 )
+from tailrace._core.runtime.pacing cimport pace, pace_at
 from tailrace._core.runtime.tensor cimport INT32, INT64, STRING, Span, Tensor, byte_size, checked_product, fail
 
 
@@ -38,13 +39,13 @@ cdef inline int64_t emit(Span* tokens, int64_t count, const char* begin, const c
 cdef class Splitter(Kernel):
     """Gives the tokens of a vector of strings as a sparse tensor."""
 
-    cdef int64_t split(self, Span text, Span separator, const uint8_t* members, Span* tokens) noexcept nogil:
+    cdef int64_t split(self, Span text, Span separator, const uint8_t* members, Span* tokens) except -1 nogil:
         """How many tokens there are. They are written too, unless `tokens` is NULL."""
         return 0
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* text = strings_of(call.inputs[0])
-        cdef int64_t i, row, count, total = 0, widest = 0, rows = call.inputs[0].size
+        cdef int64_t i, row, count, total = 0, widest = 0, work = 0, rows = call.inputs[0].size
         cdef uint8_t[256] members
         require_rank(call.inputs[0], 1, "the strings")
         require_scalar_string(call.inputs[1])
@@ -54,14 +55,20 @@ cdef class Splitter(Kernel):
             members[<uint8_t>separator.data[i]] = True
         for row in range(rows):
             total += self.split(text[row], separator, members, NULL)
+            pace(&work, text[row].length)
         cdef int64_t* indices = <int64_t*>new_matrix(call, 0, INT64, total, 2)
         cdef Span* tokens = <Span*>new_vector(call, 1, STRING, total)
         cdef int64_t* shape = <int64_t*>new_vector(call, 2, INT64, 2)
         for row in range(rows):
             count = self.split(text[row], separator, members, tokens)
             for i in range(count):
-                indices[2 * i], indices[2 * i + 1] = row, i
-            indices, tokens, widest = indices + 2 * count, tokens + count, max(widest, count)
+                pace_at(i)
+                indices[2 * i] = row
+                indices[2 * i + 1] = i
+            indices += 2 * count
+            tokens += count
+            widest = max(widest, count)
+            pace(&work, text[row].length)
         shape[0], shape[1] = rows, widest
         return DONE
 
@@ -74,18 +81,54 @@ cdef class SplitAtBytes(Splitter):
     def __init__(self, bint skip_empty):
         self.skip_empty = skip_empty
 
-    cdef int64_t split(self, Span text, Span separator, const uint8_t* members, Span* tokens) noexcept nogil:
+    cdef int64_t split(self, Span text, Span separator, const uint8_t* members, Span* tokens) except -1 nogil:
         cdef int64_t i, start = 0, count = 0
         if separator.length == 0 or text.length == 0:
             for i in range(text.length):
+                pace_at(i)
                 count = emit(tokens, count, text.data + i, text.data + i + 1)
             return count
         for i in range(text.length + 1):
+            pace_at(i)
             if i == text.length or members[<uint8_t>text.data[i]]:
                 if i > start or not self.skip_empty:
                     count = emit(tokens, count, text.data + start, text.data + i)
                 start = i + 1
         return count
+
+
+cdef int64_t split_at_separator(Span text, Span separator, int64_t most, Span* tokens) except -1 nogil:
+    cdef int64_t start = 0, i = 0, count = 0, work = 0
+    while text.length - i >= separator.length and count != most:
+        pace_at(i)
+        if text.data[i] != separator.data[0]:
+            i += 1
+            continue
+        pace(&work, separator.length)
+        if memcmp(text.data + i, separator.data, separator.length) == 0:
+            count = emit(tokens, count, text.data + start, text.data + i)
+            i += separator.length
+            start = i
+        else:
+            i += 1
+    return emit(tokens, count, text.data + start, text.data + text.length)
+
+
+cdef int64_t split_at_spaces(Span text, int64_t most, Span* tokens) except -1 nogil:
+    cdef int64_t start, i = 0, count = 0
+    while True:
+        while i < text.length and is_space(text.data[i]):
+            i += 1
+            pace_at(i)
+        if count == most:
+            return emit(tokens, count, text.data + i, text.data + text.length)
+        if i == text.length:
+            return count
+        start = i
+        while i < text.length and not is_space(text.data[i]):
+            i += 1
+            pace_at(i)
+        count = emit(tokens, count, text.data + start, text.data + i)
 
 
 cdef class SplitAtSeparator(Splitter):
@@ -96,30 +139,10 @@ cdef class SplitAtSeparator(Splitter):
     def __init__(self, int64_t most):
         self.most = most
 
-    cdef int64_t split(self, Span text, Span separator, const uint8_t* members, Span* tokens) noexcept nogil:
-        cdef const char* start = text.data
-        cdef const char* cursor = start
-        cdef const char* end = start + text.length
-        cdef int64_t count = 0
+    cdef int64_t split(self, Span text, Span separator, const uint8_t* members, Span* tokens) except -1 nogil:
         if separator.length or self.most == 0:
-            while end - cursor >= separator.length and count != self.most:
-                if cursor[0] == separator.data[0] and memcmp(cursor, separator.data, separator.length) == 0:
-                    count = emit(tokens, count, start, cursor)
-                    start = cursor = cursor + separator.length
-                else:
-                    cursor += 1
-            return emit(tokens, count, start, end)
-        while True:
-            while cursor < end and is_space(cursor[0]):
-                cursor += 1
-            if count == self.most:
-                return emit(tokens, count, cursor, end)
-            if cursor == end:
-                return count
-            start = cursor
-            while cursor < end and not is_space(cursor[0]):
-                cursor += 1
-            count = emit(tokens, count, start, cursor)
+            return split_at_separator(text, separator, self.most, tokens)
+        return split_at_spaces(text, self.most, tokens)
 
 
 cdef struct Grams:
@@ -127,6 +150,7 @@ cdef struct Grams:
     char* cursor
     int64_t count
     int64_t size
+    int64_t work  # for pacing
 
 
 cdef class NGrams(Kernel):
@@ -149,6 +173,7 @@ cdef class NGrams(Kernel):
         cdef int64_t each = self.separator.length + (max(self.left.length, self.right.length) if pad else 0)
         cdef char* cursor = grams.cursor
         grams.count += count
+        pace(&grams.work, length)
         if grams.next == NULL:  # an upper bound: no token is in more n-grams than this
             grams.size += checked_product(total_length(tokens, length), min(width, count))
             grams.size = checked_product(grams.size + checked_product(checked_product(count, width), max(each, 1)), 1)
@@ -156,8 +181,14 @@ cdef class NGrams(Kernel):
         for start in range(-pad, count - pad):
             grams.next.data = cursor
             for i in range(start, start + width):
-                cursor = append(cursor, self.separator) if i > start else cursor
-                cursor = append(cursor, self.left if i < 0 else self.right if i >= length else tokens[i])
+                if i > start:
+                    append_paced(&cursor, self.separator, &grams.work)
+                if i < 0:
+                    append_paced(&cursor, self.left, &grams.work)
+                elif i >= length:
+                    append_paced(&cursor, self.right, &grams.work)
+                else:
+                    append_paced(&cursor, tokens[i], &grams.work)
             grams.next.length = cursor - grams.next.data
             grams.next += 1
         grams.cursor = cursor
@@ -180,7 +211,7 @@ cdef class NGrams(Kernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* tokens = strings_of(call.inputs[0])
         cdef const Tensor* splits = call.inputs[1]
-        cdef Grams grams = Grams(NULL, NULL, 0, 0)
+        cdef Grams grams = Grams(NULL, NULL, 0, 0, 0)
         require_rank(call.inputs[0], 1, "the tokens")
         if call.inputs[0].size == 0 or splits.size == 0:  # TensorFlow then pads nothing, and reads no splits
             new_vector(call, 0, STRING, 0)
@@ -193,17 +224,21 @@ cdef class NGrams(Kernel):
         self.add_rows(&grams, tokens, splits, call.outputs[1])
         if splits.dtype == INT32 and grams.count > INT32_MAX:
             fail("int32 row splits cannot count {} items", grams.count)
-        grams = Grams(<Span*>new_vector(call, 0, STRING, grams.count), <char*>scratch(call, grams.size, 1), 0, 0)
+        grams = Grams(<Span*>new_vector(call, 0, STRING, grams.count), <char*>scratch(call, grams.size, 1), 0, 0, 0)
         self.add_rows(&grams, tokens, splits, call.outputs[1])
         return DONE
 
 
 cdef inline int read_character(const uint8_t* text, int64_t left, int32_t* point) noexcept nogil:
     """The length of the UTF-8 sequence, or 0 if it is not valid."""
-    cdef int i, length = 1 if text[0] < 0x80 else 2 if text[0] < 0xe0 else 3 if text[0] < 0xf0 else 4
+    cdef int i, length = 4
     point[0] = text[0]
-    if length == 1:
+    if text[0] < 0x80:
         return 1
+    if text[0] < 0xe0:
+        length = 2
+    elif text[0] < 0xf0:
+        length = 3
     if not 0xc2 <= text[0] <= 0xf4 or length > left:
         return 0
     point[0] &= 0x7f >> length
@@ -234,7 +269,9 @@ cdef class DecodeUtf8(Kernel):
                 length = read_character(<uint8_t*>text[row].data + offset, text[row].length - offset, &point)
                 if length == 0:
                     return DECLINED
-                offset, total = offset + length, total + 1
+                offset += length
+                total += 1
+                pace_at(total)
         new_vector(call, 0, self.dtype, rows + 1)
         cdef int32_t* points = <int32_t*>new_vector(call, 1, INT32, total)
         cdef int64_t* offsets = <int64_t*>new_vector(call, 2, INT64, total) if call.output_count > 2 else NULL
@@ -247,5 +284,6 @@ cdef class DecodeUtf8(Kernel):
                     offsets[total] = offset
                 offset += read_character(<uint8_t*>text[row].data + offset, text[row].length - offset, points + total)
                 total += 1
+                pace_at(total)
             set_int(call.outputs[0], row + 1, total)
         return DONE

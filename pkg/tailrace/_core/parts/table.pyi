@@ -1,1 +1,1 @@
-"""A C interface only: see pyx/table.pxd."""
+"""A C interface only: see pyx/parts/table.pxd."""

@@ -2,14 +2,10 @@
 
 from typing import Any
 
+Feed: Any
+
 class Workspace:
     ...
-
-class Feed:
-    def __init__(self, slot: int, spec: Any, convert: Any) -> None: ...
-
-class Frame:
-    def __init__(self, program: Any) -> None: ...
 
 class Program:
     def __init__(self, steps: list[Any] | None, slot_count: int, constants: list[Any] | None, feeds: list[Any] | None, fetches: list[Any] | None, threads: int, limits: Any, environment: Any) -> None: ...

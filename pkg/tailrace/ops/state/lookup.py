@@ -1,5 +1,10 @@
-"""Hash tables. A table is made when its node is first lowered, and its handle is then a constant."""
+"""Hash tables. A table is made when its node is first lowered, and its handle is then a constant.
 
+An anonymous table is made each time that its node runs.
+"""
+
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +18,12 @@ from tailrace.runtime.environment import Environment
 from tailrace.runtime.state import handle_tensor
 
 
-def _define_table(*names: str, static: bool = False, inputs: int = 0) -> None:
+@native_op("_AnonymousTable", inputs=0, outputs="resource", state="reads")
+def _anonymous_table(make: Callable[[], kernels.GraphTable]) -> kernels.MakeAnonymous:
+    return kernels.MakeAnonymous(make)
+
+
+def _define_table(*names: str, static: bool = False, inputs: int = 0, anonymous: bool = False) -> None:
     @composite_op(*names, inputs=inputs, outputs="resource")
     def table(
         build: Builder,
@@ -27,14 +37,16 @@ def _define_table(*names: str, static: bool = False, inputs: int = 0) -> None:
         node_name: str,
         environment: Environment,
     ) -> Value:
-        state, name = environment.state, shared_name or node_name
+        tables, name = environment.state.tables, shared_name or node_name
+        make = partial(
+            kernels.GraphTable, key_dtype, value_dtype, value_shape or (), static=static, reserved=_keys(reserved)
+        )
+        if anonymous and node_name not in tables.captured:
+            return build("_AnonymousTable", make=make)
         key = (container, name, bool(shared_name or use_node_name_sharing))
-        if key not in state.tables.named:
-            made = kernels.GraphTable(
-                key_dtype, value_dtype, value_shape or (), static=static, reserved=_keys(reserved)
-            )
-            state.tables.add(key, name, made)
-        found = state.tables.named[key]
+        if key not in tables.named:
+            tables.add(key, name, make())
+        found = tables.named[key]
         if (found.key_dtype, found.value_dtype, found.static) != (as_dtype(key_dtype), as_dtype(value_dtype), static):
             raise InvalidArgumentError(f"another node has made the table {name!r} of another kind, or other dtypes")
         return build.constant(handle_tensor(found))
@@ -46,11 +58,13 @@ def _keys(reserved: tuple[Value, ...]) -> Any:
     return np.concatenate([value.array.ravel() for value in reserved]) if reserved else None
 
 
-_define_table("HashTable", "HashTableV2", "AnonymousHashTable", static=True)
-_define_table("MutableHashTable", "MutableHashTableV2", "AnonymousMutableHashTable")
-_define_table("MutableHashTableOfTensors", "MutableHashTableOfTensorsV2", "AnonymousMutableHashTableOfTensors")
+_define_table("HashTable", "HashTableV2", static=True)
+_define_table("MutableHashTable", "MutableHashTableV2", "MutableHashTableOfTensors", "MutableHashTableOfTensorsV2")
 _define_table("MutableDenseHashTable", inputs=1)
-_define_table("MutableDenseHashTableV2", "AnonymousMutableDenseHashTable", inputs=2)
+_define_table("MutableDenseHashTableV2", inputs=2)
+_define_table("AnonymousHashTable", static=True, anonymous=True)
+_define_table("AnonymousMutableHashTable", "AnonymousMutableHashTableOfTensors", anonymous=True)
+_define_table("AnonymousMutableDenseHashTable", inputs=2, anonymous=True)
 
 
 def _define(name: str, kernel: type[kernels.TableKernel], inputs: int, outputs: str, state: State) -> None:
