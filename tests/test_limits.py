@@ -110,7 +110,7 @@ VAST = np.broadcast_to(np.float32(1), [1 << 25] * 2)  # more than any address sp
 def test_a_feed_that_cannot_be_copied_or_converted(dtype):
     g = Graph()
     g.Neg(g.placeholder("x", dtype), name="y")
-    with pytest.raises(tailrace.LimitError, match="memory .* the input 'x'"):
+    with pytest.raises(tailrace.LimitError, match=r"memory .* the input 'x'"):
         g.load().execute({"x": VAST}, "y")
 
 

@@ -221,3 +221,14 @@ def test_strings_that_a_stopped_kernel_left_unwritten_are_not_followed():
     with pytest.raises(LimitError, match="seconds"):
         model.execute({"words": words, "times": [4000, 2000]}, size, timeout=0.005)
     assert model.execute({"words": words, "times": [3, 2]}, size) == 24
+
+
+def test_text_is_whole_across_the_pieces_in_which_it_is_done():
+    long = b"Ab " * 100_000 + b" " * 300_000 + b"c" * 5_000_000
+    texts = [long, b"", *(b"N%d" % i for i in range(40_000))]
+    assert run_op("StringLower", strings(texts)).tolist() == [text.lower() for text in texts]
+    assert run_op("StringJoin", strings(texts), strings("!")).tolist() == [text + b"!" for text in texts]
+    for op, separator in [("StringSplit", " "), ("StringSplitV2", "")]:
+        assert run_op(op, strings([long]), strings(separator), outputs=3)[1].tolist() == long.split()
+    rest = run_op("StringSplitV2", strings([long]), strings(""), outputs=3, maxsplit=100_000)[1]
+    assert rest.tolist() == long.split(maxsplit=100_000)

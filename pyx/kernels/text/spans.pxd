@@ -5,6 +5,7 @@ from libc.string cimport memcpy
 
 from tailrace._core.runtime.pacing cimport PACE, copy_paced, pace
 from tailrace._core.runtime.tensor cimport STRING, Span, Tensor, fail
+from tailrace._core.runtime.watch cimport poll_kernel
 
 cdef enum:
     DECIMAL_BYTES = 20  # the most that an int64 takes
@@ -39,13 +40,13 @@ cdef inline char* append(char* cursor, Span text) noexcept nogil:
     return cursor + text.length
 
 
-cdef inline int append_paced(char** cursor, Span text, int64_t* work) except -1 nogil:
+cdef inline char* append_paced(char* cursor, Span text) except NULL nogil:
+    """It polls inside a long string. Its caller counts the short ones."""
     if text.length <= PACE:
-        cursor[0] = append(cursor[0], text)
-    else:
-        copy_paced(cursor[0], text.data, text.length)
-        cursor[0] += text.length
-    return pace(work, text.length)
+        return append(cursor, text)
+    copy_paced(cursor, text.data, text.length)
+    poll_kernel()
+    return cursor + text.length
 
 
 cdef inline int next_piece(Span* piece, Span* rest, int64_t* work) except -1 nogil:

@@ -223,9 +223,10 @@ cdef class Join(Kernel):
             for k in range(call.input_count):
                 part = call.inputs[k]
                 if k:
-                    append_paced(&cursor, self.separator, &work)
-                append_paced(&cursor, (<Span*>part.data)[i if part.shape.rank else 0], &work)
+                    cursor = append_paced(cursor, self.separator)
+                cursor = append_paced(cursor, (<Span*>part.data)[i if part.shape.rank else 0])
             target[i].length = cursor - target[i].data
+            pace(&work, target[i].length + call.input_count)
         return DONE
 
 

@@ -26,8 +26,9 @@ from tailrace._core.runtime.kernel cimport (
     scratch,
     set_int,
 )
-from tailrace._core.runtime.pacing cimport pace, pace_at
+from tailrace._core.runtime.pacing cimport PACE, pace, pace_at
 from tailrace._core.runtime.tensor cimport INT32, INT64, STRING, Span, Tensor, byte_size, checked_product, fail
+from tailrace._core.runtime.watch cimport poll_kernel
 
 
 cdef inline int64_t emit(Span* tokens, int64_t count, const char* begin, const char* end) noexcept nogil:
@@ -82,18 +83,23 @@ cdef class SplitAtBytes(Splitter):
         self.skip_empty = skip_empty
 
     cdef int64_t split(self, Span text, Span separator, const uint8_t* members, Span* tokens) except -1 nogil:
-        cdef int64_t i, start = 0, count = 0
+        cdef int64_t i, piece, first, start = 0, count = 0
         if separator.length == 0 or text.length == 0:
             for i in range(text.length):
                 pace_at(i)
                 count = emit(tokens, count, text.data + i, text.data + i + 1)
             return count
-        for i in range(text.length + 1):
-            pace_at(i)
-            if i == text.length or members[<uint8_t>text.data[i]]:
-                if i > start or not self.skip_empty:
-                    count = emit(tokens, count, text.data + start, text.data + i)
-                start = i + 1
+        for piece in range((text.length + PACE - 1) // PACE):
+            first = piece * PACE
+            if first:
+                poll_kernel()
+            for i in range(first, min(first + PACE, text.length)):
+                if members[<uint8_t>text.data[i]]:
+                    if i > start or not self.skip_empty:
+                        count = emit(tokens, count, text.data + start, text.data + i)
+                    start = i + 1
+        if text.length > start or not self.skip_empty:
+            count = emit(tokens, count, text.data + start, text.data + text.length)
         return count
 
 
@@ -115,20 +121,29 @@ cdef int64_t split_at_separator(Span text, Span separator, int64_t most, Span* t
 
 
 cdef int64_t split_at_spaces(Span text, int64_t most, Span* tokens) except -1 nogil:
-    cdef int64_t start, i = 0, count = 0
+    """Scans up to `limit`, and moves that on after a poll. A word that meets it keeps its `start`, and is resumed."""
+    cdef const char* end = text.data + text.length
+    cdef const char* limit = text.data + min(text.length, <int64_t>PACE)
+    cdef const char* cursor = text.data
+    cdef const char* start = cursor
+    cdef int64_t count = 0
     while True:
-        while i < text.length and is_space(text.data[i]):
-            i += 1
-            pace_at(i)
-        if count == most:
-            return emit(tokens, count, text.data + i, text.data + text.length)
-        if i == text.length:
-            return count
-        start = i
-        while i < text.length and not is_space(text.data[i]):
-            i += 1
-            pace_at(i)
-        count = emit(tokens, count, text.data + start, text.data + i)
+        if start == cursor:
+            while cursor < limit and is_space(cursor[0]):
+                cursor += 1
+            start = cursor
+            if count == most and (cursor < limit or cursor == end):
+                return emit(tokens, count, cursor, end)
+            if cursor == end:
+                return count
+        while cursor < limit and not is_space(cursor[0]):
+            cursor += 1
+        if cursor < limit or cursor == end:
+            count = emit(tokens, count, start, cursor)
+            start = cursor
+        else:
+            poll_kernel()
+            limit += min(end - limit, <int64_t>PACE)
 
 
 cdef class SplitAtSeparator(Splitter):
@@ -182,14 +197,15 @@ cdef class NGrams(Kernel):
             grams.next.data = cursor
             for i in range(start, start + width):
                 if i > start:
-                    append_paced(&cursor, self.separator, &grams.work)
+                    cursor = append_paced(cursor, self.separator)
                 if i < 0:
-                    append_paced(&cursor, self.left, &grams.work)
+                    cursor = append_paced(cursor, self.left)
                 elif i >= length:
-                    append_paced(&cursor, self.right, &grams.work)
+                    cursor = append_paced(cursor, self.right)
                 else:
-                    append_paced(&cursor, tokens[i], &grams.work)
+                    cursor = append_paced(cursor, tokens[i])
             grams.next.length = cursor - grams.next.data
+            pace(&grams.work, grams.next.length + width)
             grams.next += 1
         grams.cursor = cursor
         return 0
