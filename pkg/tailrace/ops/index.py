@@ -121,6 +121,9 @@ MODULES = {
     "nn.recurrent": """
         BlockLSTM BlockLSTMV2 CTCGreedyDecoder GRUBlockCell LSTMBlockCell
     """,
+    "nn.transposed": """
+        _TransposedLayer
+    """,
     "parsing.decoding": """
         DecodeBase64 DecodeCSV DecodePaddedRaw DecodeRaw EncodeBase64 ParseTensor
     """,

@@ -5,6 +5,7 @@ and outputs swapped. It writes straight into the result, through an image whose 
 """
 
 cimport cython
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -19,6 +20,7 @@ from tailrace._core.kernels.nn.layer cimport (
     output_image,
     plain_epilogue,
 )
+from tailrace._core.kernels.nn.packed_weights cimport PackedWeights
 from tailrace._core.kernels.nn.window cimport Axis, Window, window_axis, window_fit, window_init
 from tailrace._core.runtime.kernel cimport (
     DECLINED,
@@ -31,7 +33,8 @@ from tailrace._core.runtime.kernel cimport (
     require_same_dtype,
     scratch,
 )
-from tailrace._core.runtime.tensor cimport FLOAT32, Shape, Tensor, element_count, fail
+from tailrace._core.runtime.tensor cimport FLOAT32, Shape, Tensor, append_dim, element_count, fail
+from tailrace._core.runtime.watch cimport should_stop
 
 cdef struct Phase:  # along one axis
     int64_t last_tap
@@ -75,9 +78,7 @@ cdef void gather_taps(
                     target += layer.outputs
 
 
-cdef int fit_sizes(Window* window, Call* call, Shape* shape) except -1 nogil:
-    cdef const Tensor* weights = call.inputs[1]
-    cdef const Tensor* x = call.inputs[2]
+cdef int fit_sizes(Window* window, Call* call, const Tensor* weights, const Tensor* x, Shape* shape) except -1 nogil:
     cdef int index, rank = window.rank
     cdef int64_t spatial[2]
     require_same_dtype(weights, x)
@@ -87,7 +88,9 @@ cdef int fit_sizes(Window* window, Call* call, Shape* shape) except -1 nogil:
     read_dims(call.inputs[0], shape, "input_sizes")
     if shape.rank == rank == 2:
         memcpy(spatial, shape.dims, sizeof(spatial))
-        shape.rank, shape.dims[0], shape.dims[3] = 4, x.shape.dims[0], weights.shape.dims[2]
+        shape.rank = 4
+        shape.dims[0] = x.shape.dims[0]
+        shape.dims[3] = weights.shape.dims[2]
         shape.dims[1], shape.dims[2] = spatial[0], spatial[1]
     if shape.rank != rank + 2:
         fail("input_sizes must have {} elements, but has {}", rank + 2, shape.rank)
@@ -110,20 +113,46 @@ cdef int fit_sizes(Window* window, Call* call, Shape* shape) except -1 nogil:
 
 @cython.final
 cdef class TransposedConvolution(Kernel):
-    """Its inputs are the output's sizes, the filter and the images."""
+    """Its inputs are the output's sizes, the filter and the images.
+
+    A constant filter is no input. `packed.forms` then has each phase's weights, by the flat index of its last tap.
+    """
 
     cdef Layer layer
+    cdef Tensor outline  # of a constant filter
+    cdef object packed
+    cdef void** forms_by_tap
 
-    def __init__(self, window):
+    def __init__(self, window, filter_shape=(), packed=None):
         window_init(&self.layer.window, window)
         self.layer.kernels = current_kernels()
+        if packed is None:
+            return
+        self.outline.dtype = FLOAT32
+        for size in filter_shape:
+            append_dim(&self.outline.shape, size)
+        self.packed = packed
+        self.forms_by_tap = <void**>PyMem_Calloc(max(packed.forms) + 1, sizeof(void*))
+        if self.forms_by_tap == NULL:
+            raise MemoryError
+        for tap, form in packed.forms.items():
+            self.forms_by_tap[<int64_t>tap] = <void*><PackedWeights?>form
+
+    def __dealloc__(self):
+        PyMem_Free(self.forms_by_tap)
+
+    cdef const float* packed_phase(self, const Window* forward, const Phase* phases) noexcept nogil:
+        cdef int64_t tap = phases[0].last_tap * forward.height.size + phases[1].last_tap
+        return (<PackedWeights>self.forms_by_tap[tap * forward.width.size + phases[2].last_tap]).layer.weights
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef Layer layer = self.layer
         cdef Window forward = layer.window
         cdef Shape shape
-        cdef const Tensor* weights = call.inputs[1]
-        fit_sizes(&forward, call, &shape)
+        cdef bint is_packed = self.forms_by_tap != NULL
+        cdef const Tensor* weights = &self.outline if is_packed else call.inputs[1]
+        cdef const Tensor* images = call.inputs[call.input_count - 1]
+        fit_sizes(&forward, call, weights, images, &shape)
         if weights.dtype != FLOAT32:
             return DECLINED
         cdef char* out = new_output(call, 0, FLOAT32, &shape)
@@ -134,24 +163,32 @@ cdef class TransposedConvolution(Kernel):
         cdef Phase phases[3]
         cdef bint reached
         layer.window = forward
-        cdef float* packed = <float*>scratch(call, layer_shape(&layer, inputs, outputs, 1), 4)
-        cdef float* taps = <float*>scratch(call, weights.size, 4)
+        cdef float* packed = NULL
+        cdef float* taps = NULL
+        if not is_packed:
+            packed = <float*>scratch(call, layer_shape(&layer, inputs, outputs, 1), 4)
+            taps = <float*>scratch(call, weights.size, 4)
         plain_epilogue(call, &layer.epilogue, outputs)
         for z in range(min(forward.depth.stride, forward.depth.input)):
             for y in range(min(forward.height.stride, forward.height.input)):
                 for x in range(min(forward.width.stride, forward.width.input)):
+                    if should_stop():
+                        return DONE
                     reached = find_phase(&forward.depth, z, &layer.window.depth, &phases[0])
                     reached &= find_phase(&forward.height, y, &layer.window.height, &phases[1])
                     reached &= find_phase(&forward.width, x, &layer.window.width, &phases[2])
-                    source = output_image(&forward, call.inputs[2].data, inputs)
+                    source = output_image(&forward, images.data, inputs)
                     if reached:
                         source.data += phases[0].skipped * source.plane + phases[1].skipped * source.row
                         source.data += phases[2].skipped * source.pixel
                     else:  # a sum of nothing
                         read_nothing(&layer.window, &source)
                     layer_shape(&layer, source.channels, outputs, 1)
-                    gather_taps(taps, <float*>weights.data, &forward, &layer, phases)
-                    layer_pack(&layer, packed, taps, NULL)
+                    if not is_packed:
+                        gather_taps(taps, <float*>weights.data, &forward, &layer, phases)
+                        layer_pack(&layer, packed, taps, NULL)
+                    elif reached:
+                        layer.weights = self.packed_phase(&forward, phases)
                     target = input_image(&forward, out, outputs)
                     target.data += z * target.plane + y * target.row + x * target.pixel
                     target.plane *= forward.depth.stride
