@@ -163,7 +163,7 @@ def test_plans_share_a_variable_and_what_is_made_of_it(matrix, held, use):
 
 
 def test_folds_that_differ_in_an_attr_or_a_sign_are_kept_apart(rng):
-    g, array = Graph(), rng.normal(size=(20, 20)).astype(np.float32)
+    g, array = Graph(), rng.normal(size=(70, 70)).astype(np.float32)
     w = stored_const(g, array)
     sums = [g.Cumsum(w, 0, reverse=reverse, **TYPED) for reverse in (False, True)]
     quotients = [g.RealDiv(w, zero, **TYPED) for zero in (0.0, -0.0)]
@@ -189,7 +189,7 @@ def scaled(build):
 
 
 def through_views(g, w, shape):
-    return g.MatMul("x", g.Reshape(g.Transpose(w, [2, 0, 1], **TYPED), [-1, 9], **TYPED), **TYPED), (2, 35)
+    return g.MatMul("x", g.Reshape(g.Transpose(w, [2, 0, 1], **TYPED), [-1, 9], **TYPED), **TYPED), (2, 700)
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def through_views(g, w, shape):
         ((70, 133), lambda g, w, shape: (g.MatMul("x", w, transpose_b=True, **TYPED), (2, 133))),
         ((300, 2), lambda g, w, shape: (g.MatMul("x", w, **TYPED), (2, 300))),
         ((5, 9, 7), lambda g, w, shape: (g.Einsum("x", w, equation="ad,bcd->abc", **TYPED), (2, 7))),
-        ((5, 9, 7), through_views),
+        ((100, 9, 7), through_views),
         ((3, 2, 5, 21), convolution("Conv2D")),
         ((3, 2, 5, 21), convolution("Conv2D", groups=3)),
         ((3, 2, 5, 21), scaled(convolution("Conv2D"))),

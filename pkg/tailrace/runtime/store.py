@@ -14,9 +14,10 @@ import numpy as np
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import LimitError
 from tailrace.formats.definitions import Origin, StoredTensor
-from tailrace.formats.tensors import SMALL, read_only, stored
+from tailrace.formats.tensors import read_only
 
 Tensor = Array | StoredTensor
+MINOR = 4096  # elements, up to which a copy for each plan costs less than finding a shared one
 _MOST_VIEWS = 8  # of each other, since reading one reads all those below it
 
 
@@ -54,7 +55,7 @@ class Store:
             return tuple(map(self.key, recipe))
         if isinstance(recipe, float):
             return float, recipe.hex()  # since -0.0 equals 0.0
-        if isinstance(recipe, np.ndarray) and recipe.size <= SMALL and not recipe.dtype.hasobject:
+        if isinstance(recipe, np.ndarray) and recipe.size <= MINOR and not recipe.dtype.hasobject:
             return recipe.dtype, recipe.shape, recipe.tobytes()
         if isinstance(recipe, Mapping):
             return tuple((name, self.key(value)) for name, value in recipe.items())
@@ -73,21 +74,24 @@ class Store:
                 array = self._held[tensor.origin] = tensor.keep()
         else:
             array = tensor
-        if array.size > SMALL:
+        if array.size > MINOR:
             self._count(array)
         return array
 
-    def folded(self, recipe: Any, count: int, fold: Callable[[], Sequence[Array] | None]) -> Sequence[Tensor] | None:
-        """The `count` arrays that `fold` gives, unless the large ones that it gave before are still there."""
+    def find_folded(self, recipe: Any, count: int) -> Sequence[Tensor] | None:
+        """The `count` results of this recipe, if they are all still there."""
         made_by = self.key(recipe)
-        keys = [(made_by, position) for position in range(count)]
-        found = [self._find(key) for key in keys]
-        if found and all(tensor is not None for tensor in found):
-            return found  # type: ignore[return-value]
-        arrays = fold()
-        if arrays is None:
-            return None
-        return [self._enter(key, stored(read_only(array))) for key, array in zip(keys, arrays)]
+        found = [tensor for position in range(count) if (tensor := self._find((made_by, position))) is not None]
+        return found if len(found) == count else None
+
+    def add_folded(self, recipe: Any, results: Sequence[Array]) -> Sequence[Tensor]:
+        """Gives what takes the place of each result."""
+        tensors: list[Tensor] = [read_only(result) for result in results]
+        large = [position for position, result in enumerate(results) if result.size > MINOR]
+        made_by = self.key(recipe) if large else None
+        for position in large:
+            tensors[position] = self._enter((made_by, position), StoredTensor.of(results[position]))
+        return tensors
 
     def view(self, base: StoredTensor, axes: Sequence[int], shape: tuple[int, ...]) -> Tensor | None:
         """A weight transposed and then reshaped, which takes no memory of its own. None if it is too far from one."""
@@ -104,9 +108,7 @@ class Store:
             return self._enter(key, StoredTensor.of(array))
         return self._made.get(key)
 
-    def _enter(self, key: Hashable, tensor: Tensor) -> Tensor:
-        if not isinstance(tensor, StoredTensor):
-            return tensor
+    def _enter(self, key: Hashable, tensor: StoredTensor) -> Tensor:
         # The origin outlives the tensor, so that what was made from it is found once it is made again.
         tensor.origin = self._origin(key)
         return self._made.setdefault(key, tensor)

@@ -80,7 +80,7 @@ cdef extern from "simd/layer.h" nogil:
             float*, const float*, int64_t, int64_t, int64_t, int64_t, const float*, int64_t
         ) noexcept nogil
         void (*unpack_depthwise)(const float*, float*, int64_t, int64_t, int64_t, int64_t) noexcept nogil
-        bint (*all_finite)(const float*, int64_t, int64_t, int64_t) noexcept nogil
+        bint (*all_finite)(const float*, int64_t) noexcept nogil
         int64_t (*spare_floats)(int64_t, int64_t) noexcept nogil
         int (*survey_weights)(const Gemm*, uint64_t*) noexcept nogil
         void (*winograd_filter)(float*, const float*, int64_t, int, int) noexcept nogil

@@ -60,7 +60,7 @@ cdef void layer_pack(Layer* layer, float* packed, const float* source, const flo
     layer.weights = packed
     if layer.depthwise:
         layer.kernels.pack_depthwise(packed, source, depth, columns, columns, 1, scales, layer.panels)
-        layer.multiplies_padding = not layer.kernels.all_finite(packed, group_floats(layer), 1, 0)
+        layer.multiplies_padding = not layer.kernels.all_finite(packed, group_floats(layer))
         return
     for _group in range(layer.groups):
         layer.kernels.pack(packed, source, depth, columns, layer.outputs, 1, scales, layer.panels)

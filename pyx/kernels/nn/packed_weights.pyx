@@ -60,7 +60,7 @@ cdef class PackedWeights:
         cdef const float* factors = per_channel(scales, layer.outputs, keeper)
         if layer.tile:
             spare = np.empty(layer.inputs * layer.outputs, np.float32)
-            self.is_finite = layer.kernels.all_finite(floats_of(weights), weights.size, 1, 0)
+            self.is_finite = layer.kernels.all_finite(floats_of(weights), weights.size)
             winograd_pack(layer, aligned, floats_of(weights), factors, floats_of(spare))
         else:
             layer_pack(layer, aligned, floats_of(weights), factors)

@@ -6,6 +6,7 @@ then a row of sums for each. So the product at one place is a plain GEMM, whose 
 The transforms would spread one NaN over its whole tile, and make NaN of an infinity. Such tiles go the plain way.
 """
 
+from libc.math cimport isfinite
 from libc.string cimport memchr, memset
 
 from tailrace._core.kernels.nn.layer cimport (
@@ -125,6 +126,14 @@ cdef void spread_tile(const Job* job, int64_t index, float* out) noexcept nogil:
     layer.kernels.winograd_input(out, padded(layer, layer.inputs), pixels, layer.inputs, layer.tile)
 
 
+cdef inline bint has_finite_input(const Layer* layer, const float* sums) noexcept nogil:
+    """Each pixel of a tile goes into one of its corner places, and there into every channel. So four sums tell."""
+    cdef int64_t side = layer.tile + 2
+    cdef int64_t right = (side - 1) * padded(layer, layer.outputs)
+    cdef int64_t bottom = side * right
+    return isfinite(sums[0] + sums[right] + sums[bottom] + sums[bottom + right])
+
+
 cdef void collect_tile(const Job* job, int64_t index, const float* sums) noexcept nogil:
     cdef const Layer* layer = job.layer
     cdef Target[4] rows
@@ -132,8 +141,7 @@ cdef void collect_tile(const Job* job, int64_t index, const float* sums) noexcep
     cdef int64_t top = index // job.across % job.down * layer.tile, left = index % job.across * layer.tile
     cdef int y, height = <int>min(layer.window.height.output - top, layer.tile)
     cdef int width = <int>min(layer.window.width.output - left, layer.tile)
-    # The weights are finite, so an input that is not spoils every output channel at some place. One channel tells.
-    if not layer.kernels.all_finite(sums, 1, count_places(layer), padded(layer, layer.outputs)):
+    if not has_finite_input(layer, sums):
         job.left_out[index] = True
         return
     for y in range(height):

@@ -78,8 +78,7 @@ typedef struct {
                            int64_t n_stride, const float *scales, int64_t panels);
     void (*unpack_depthwise)(const float *packed, float *out, int64_t depth, int64_t columns, int64_t k_stride,
                              int64_t panels);
-    /* Of `rows` runs of `count` floats, `pitch` apart. */
-    int (*all_finite)(const float *values, int64_t count, int64_t rows, int64_t pitch);
+    int (*all_finite)(const float *values, int64_t count);
     /* The whole epilogue, on pixels that are `source_stride` apart. */
     void (*finish)(const Epilogue *epilogue, const float *source, int64_t source_stride, int64_t count,
                    int64_t channels, const Target *target);

@@ -14,19 +14,17 @@ TR_INLINE vtail lanes_below(int64_t count) { return v_tail(count < 0 ? 0 : least
 /* Zero times a finite number is zero, and NaN otherwise. So `spoilt` stays zero for as long as all is finite. */
 TR_INLINE vf v_spoil(vf spoilt, vf x) { return v_add(spoilt, v_mul(x, v_zero())); }
 
-static int all_finite(const float *values, int64_t count, int64_t rows, int64_t pitch) {
+static int all_finite(const float *values, int64_t count) {
     vf spoilt[CHAINS];
     EACH(k, CHAINS)
     spoilt[k] = v_zero();
-    for (int64_t row = 0; row < rows; row++, values += pitch) {
-        int64_t i = 0;
-        for (; i + CHAINS * VL <= count; i += CHAINS * VL) {
-            EACH(k, CHAINS)
-            spoilt[k] = v_spoil(spoilt[k], v_load(values + i + k * VL));
-        }
-        for (; i < count; i += VL)
-            spoilt[0] = v_spoil(spoilt[0], v_load_tail(values + i, lanes_below(count - i)));
+    int64_t i = 0;
+    for (; i + CHAINS * VL <= count; i += CHAINS * VL) {
+        EACH(k, CHAINS)
+        spoilt[k] = v_spoil(spoilt[k], v_load(values + i + k * VL));
     }
+    for (; i < count; i += VL)
+        spoilt[0] = v_spoil(spoilt[0], v_load_tail(values + i, lanes_below(count - i)));
     vf total = v_zero();
     EACH(k, CHAINS)
     total = v_add(total, spoilt[k]);

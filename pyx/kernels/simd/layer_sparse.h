@@ -109,7 +109,7 @@ static int has_finite_input(const Gemm *g, const float *const *pixels, int64_t c
         end = first + 1;
         while (end < count && pixels[end] == pixels[end - 1] + g->run)
             end++;
-        if (!all_finite(pixels[first] + *g->offsets, (end - first) * g->run, 1, 0)) return 0;
+        if (!all_finite(pixels[first] + *g->offsets, (end - first) * g->run)) return 0;
     }
     return 1;
 }

@@ -60,6 +60,15 @@ def test_winograd_does_not_spread_them(isa, rng, odd, channels, pads, threads):
     assert "PackedLayer: Winograd" in [step.kernel for step in model.profile(feeds, output, runs=1).steps]
 
 
+@pytest.mark.parametrize("channels", [20, 100], ids=["tiles of 4", "tiles of 2"])
+def test_winograd_notices_one_at_any_place_in_a_tile(rng, channels):
+    weights, x = normal(rng, 3, 3, channels, channels), normal(rng, 1, 38, 38, channels)
+    x[0, 3::9, 3::9, 5] = np.inf
+    g = Graph()
+    output = g.Conv2D(g.placeholder("x"), weights, strides=[1, 1, 1, 1], padding="VALID", T="float32")
+    assert_same(g.load().execute({"x": x}, output), convolved(x, weights, [(0, 0), (0, 0)]))
+
+
 @pytest.mark.parametrize("odd", NOT_FINITE)
 @pytest.mark.parametrize("op", ["Conv2D", "DepthwiseConv2dNative"])
 @pytest.mark.parametrize("is_fed", [False, True])

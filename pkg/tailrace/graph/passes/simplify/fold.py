@@ -12,7 +12,7 @@ from tailrace.graph.order import PLACEHOLDERS
 from tailrace.graph.passes.rewriting import ANY_OP, Rewrite, Rules
 from tailrace.graph.plan import plan
 from tailrace.runtime.environment import Environment
-from tailrace.runtime.store import Store, Tensor
+from tailrace.runtime.store import MINOR, Store, Tensor
 
 RULES = Rules()
 _MOST_GROWTH = 4 << 20  # bytes that folding may add to a constant
@@ -31,12 +31,17 @@ def fold(node: Node, build: Rewrite) -> Sequence[Value] | None:
         return None
     if not all(value.is_constant for value in node.inputs) or any(out.dtype == "variant" for out in node.outputs):
         return None
-    environment = build.environment
-    if (view := _as_view(node, environment.store)) is not None:
-        return [constant(view)]
+    store = build.environment.store
     recipe = (node.op, node.attrs, [value.tensor for value in node.inputs])
-    results = environment.store.folded(recipe, len(node.outputs), lambda: _run(node, environment))
-    return None if results is None else [constant(result) for result in results]
+    if any(value.size > MINOR for value in node.inputs):
+        if (view := _as_view(node, store)) is not None:
+            return [constant(view)]
+        if found := store.find_folded(recipe, len(node.outputs)):
+            return [constant(tensor) for tensor in found]
+    results = _run(node, build.environment)
+    if results is None:
+        return None
+    return [constant(tensor) for tensor in store.add_folded(recipe, results)]
 
 
 def _as_view(node: Node, store: Store) -> Tensor | None:
