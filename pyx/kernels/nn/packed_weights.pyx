@@ -7,6 +7,7 @@ from tailrace._core.kernels.nn.activation cimport per_channel
 from tailrace._core.kernels.nn.layer cimport Gemm, current_kernels, layer_pack, layer_shape, layer_unpack
 from tailrace._core.kernels.nn.window cimport Axis, window_init
 from tailrace._core.kernels.nn.winograd cimport winograd_pack, winograd_shape
+from tailrace._core.runtime.platform cimport tr_want_huge_pages
 
 import numpy as np
 
@@ -55,6 +56,7 @@ cdef class PackedWeights:
         if weights.size != self.depth * layer.outputs:
             raise ValueError(f"the layer needs {self.depth * layer.outputs} weights, but has {weights.size}")
         self.memory = np.empty(self.nbytes + ALIGNMENT, np.uint8)
+        tr_want_huge_pages(floats_of(self.memory), self.nbytes)  # NumPy does not ask while a plan is made
         self.is_scaled = scales is not None
         cdef float* aligned = <float*>((<size_t>floats_of(self.memory) + ALIGNMENT - 1) & ~<size_t>(ALIGNMENT - 1))
         cdef const float* factors = per_channel(scales, layer.outputs, keeper)

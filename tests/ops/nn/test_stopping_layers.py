@@ -30,7 +30,7 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize("threads", [1])
+@pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_long_layer_stops(monkeypatch, name, threads):
     monkeypatch.setenv("TAILRACE_ISA", "generic")  # with which each of these takes many seconds
