@@ -35,7 +35,7 @@ def echo(dtype, value):
 
 def test_inputs_and_outputs(model):
     assert model.inputs == {"x": tailrace.TensorSpec(np.dtype(np.float32), (None, 2))}
-    assert {key: spec.dtype for key, spec in model.outputs.items()} == {"y": np.float32}
+    assert model.outputs == {"y": tailrace.TensorSpec(np.dtype(np.float32), (None, 2))}
     assert model.signatures["serving_default"].inputs == model.inputs
 
 

@@ -8,7 +8,7 @@ from tailrace.errors import InvalidArgumentError
 class Limits(NamedTuple):
     """Past any of these comes a LimitError."""
 
-    max_bytes: int = 16 << 30  # of the tensors that one call holds at a time, of all variables, and of any one array
+    max_bytes: int = 16 << 30  # each of: one call's tensors, all variables, all weights as kept, and any one array
     max_nodes: int = 2_000_000  # in one plan, with its functions inlined
     max_depth: int = 64  # of loops, branches and function calls inside each other
     max_seconds: float | None = None  # of one call with its waiting and planning, and of each run that loading needs

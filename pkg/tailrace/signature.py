@@ -30,7 +30,14 @@ class Signature:
 
     @cached_property
     def outputs(self) -> dict[str, TensorSpec]:
-        return self._specs(self._definition.outputs)
+        specs = self._specs(self._definition.outputs)
+        if all(spec.shape is not None for spec in specs.values()):
+            return specs
+        shapes = self._runner.result_shapes((self._feeds, self._fetches, self.name))
+        for (key, spec), shape in zip(specs.items(), shapes):
+            if spec.shape is None:
+                specs[key] = spec._replace(shape=shape)
+        return specs
 
     def _specs(self, ports: Mapping[str, Port]) -> dict[str, TensorSpec]:
         return {key: port.spec or self._runner.spec(port.tensor) for key, port in ports.items()}

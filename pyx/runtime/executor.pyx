@@ -18,10 +18,7 @@ from tailrace._core.runtime.recorder cimport Recorder
 from tailrace._core.runtime.tensor cimport DEAD, STRING, VARIANT, Span, Tensor, tensor_release
 from tailrace._core.runtime.watch cimport Deadline, Watch, current_deadline, set_kernel_watch, watch_check, watch_poll
 
-from tailrace._core.runtime import feeds as _feeds
 from tailrace.errors import InvalidArgumentError, out_of_memory
-
-Feed = _feeds.Feed
 
 cdef enum:  # work is counted in elements, to look at the clock seldom in a cheap loop and often in a costly one
     STEP_WORK = 256

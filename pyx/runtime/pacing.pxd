@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from tailrace._core.runtime.tensor cimport Tensor
-from tailrace._core.runtime.watch cimport poll_kernel
+from tailrace._core.runtime.watch cimport poll_kernel, should_stop
 
 cdef enum:
     PACE = 1 << 18  # bytes between two polls: a few milliseconds in the slowest loop
@@ -20,6 +20,11 @@ cdef inline int pace(int64_t* work, int64_t size) except -1 nogil:
         work[0] = 0
         poll_kernel()
     return 0
+
+
+cdef inline bint stops_at(int64_t index) noexcept nogil:
+    """For a loop that cannot raise, and whose turns each cost a cache miss or more: whether to leave it now."""
+    return index & 4095 == 4095 and should_stop()
 
 
 cdef inline int pace_at(int64_t index) except -1 nogil:

@@ -200,6 +200,20 @@ def test_text_kernels_stop_inside_one_string(build):
     assert stopped_share(g.load(), {"text": strings([(b"Word" * 50 + b" ") * 200_000])}, size) < 0.6
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g, keys: g.TopKV2(keys, 1_000_000),
+        lambda g, keys: g.Unique(keys),
+        lambda g, keys: g.UnsortedSegmentSum(keys, keys, 4_000_000),
+    ],
+)
+def test_serial_kernels_stop_inside_one_row(rng, build):
+    g = Graph()
+    output = build(g, g.placeholder("keys", "int64"))
+    assert stopped_share(g.load(), {"keys": rng.permutation(4_000_000)}, output) < 0.6
+
+
 def test_what_a_stopped_kernel_half_wrote_goes_nowhere():
     g = Graph()
     variable = g.VarHandleOp(dtype="float32", shape=None, shared_name="v")

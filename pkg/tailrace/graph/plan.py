@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from tailrace._core.kernels.control import flow as control
-from tailrace._core.runtime.executor import Feed, Program
+from tailrace._core.runtime.executor import Program
+from tailrace._core.runtime.feeds import Feed
 from tailrace._core.runtime.kernel import Kernel
 from tailrace._core.runtime.watch import poll_call
 from tailrace.dtypes import Array

@@ -1,6 +1,7 @@
 """Keeps a model's plans and workspaces, and runs calls on them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from tailrace._core.runtime.allocation import BoundedArrays
 from tailrace._core.runtime.executor import Workspace
 from tailrace._core.runtime.recorder import Recorder
 from tailrace._core.runtime.watch import Deadline, poll_call
-from tailrace.dtypes import Array, TensorSpec
-from tailrace.errors import InvalidArgumentError, LimitError, TailraceError
+from tailrace.dtypes import Array, PartialShape, TensorSpec
+from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError
 from tailrace.formats.definitions import ModelDef
 from tailrace.graph.compiler import PlanRequest, compile_request, reduce_request, tensor_spec
+from tailrace.graph.facts import known_shape
 from tailrace.graph.ir import Block
 from tailrace.runtime.environment import Environment
 from tailrace.runtime.plans import Plan, Plans
@@ -93,7 +95,7 @@ class Runner:
 
     def lower(self, key: Key) -> Block:
         """The graph of a call, to look at."""
-        with self.start_call(), self._lock:
+        with self.start_call(), self._lock, self._planning():
             return reduce_request(self.model.graph, self._request(key), self.environment, AskedOps(self.ops)).block
 
     def run_unfused(self, key: Key, values: Collection[Any], recorder: Recorder) -> list[Array]:
@@ -130,6 +132,14 @@ class Runner:
     def spec(self, tensor: str) -> TensorSpec:
         return tensor_spec(self.model.graph, tensor)
 
+    def result_shapes(self, key: Key) -> list[PartialShape]:
+        """As far as the facts tell them."""
+        try:
+            block = self.lower(key)
+        except (InvalidArgumentError, ModelFormatError):  # a call of this graph will say what is wrong with it
+            return [None] * len(key[1])
+        return [known_shape(value) for value in block.results]
+
     def close(self) -> None:
         """A call that is running holds on to what it needs, and ends as it would have."""
         self._open = None
@@ -143,16 +153,21 @@ class Runner:
     def _plan(self, key: Key) -> Plan:
         return self._plans.find(key, lambda restless: self._compile(self._request(key), restless=restless))
 
+    @contextmanager
+    def _planning(self) -> Iterator[None]:
+        try:
+            with np.errstate(all="ignore"), BoundedArrays(self.environment.limits.max_bytes):
+                yield
+        except (MemoryError, RecursionError) as error:
+            raise LimitError(f"the plan needs more memory or nesting than it may have: {error}") from error
+
     def _compile(self, request: PlanRequest, fuses: bool = True, restless: "frozenset[Variable]" = frozenset()) -> Plan:
         model, environment = self._parts()
         environment = environment.with_restless(restless)
         ops = AskedOps(self.ops)
-        try:
-            with np.errstate(all="ignore"), BoundedArrays(environment.limits.max_bytes):
-                reduced = reduce_request(model.graph, request, environment, ops)
-                nodes = sum(1 for _ in reduced.block.walk())
-                program = compile_request(reduced, request, environment, self.threads, fuses)
-        except (MemoryError, RecursionError) as error:
-            raise LimitError(f"the plan needs more memory or nesting than it may have: {error}") from error
+        with self._planning():
+            reduced = reduce_request(model.graph, request, environment, ops)
+            nodes = sum(1 for _ in reduced.block.walk())
+            program = compile_request(reduced, request, environment, self.threads, fuses)
         poll_call()  # folding gives up when the call is stopped, and such a plan must not be kept
         return Plan(program, reduced.usage, ops, nodes)

@@ -27,6 +27,7 @@ from tailrace._core.runtime.kernel cimport (
     set_int,
     view_output,
 )
+from tailrace._core.runtime.pacing cimport pace_at
 from tailrace._core.runtime.tensor cimport (
     BOOL,
     FLOAT32,
@@ -255,6 +256,7 @@ cdef class Unique(CopyKernel):
         memset(table, 0xFF, (mask + 1) * sizeof(int32_t))
         new_vector(call, 1, self.index_type, x.size)
         for i in range(x.size):
+            pace_at(i)
             # Seeded by an address, so that no fixed input makes every key collide.
             slot = hash_at(x, i, <size_t>table) >> (64 - bits)
             while table[slot] >= 0 and not equal_at(x, i, firsts[table[slot]]):

@@ -31,6 +31,7 @@ from tailrace._core.runtime.kernel cimport (
     require_same_dtype,
     scratch,
 )
+from tailrace._core.runtime.pacing cimport stops_at
 from tailrace._core.runtime.tensor cimport (
     FLOAT32,
     INT32,
@@ -85,6 +86,8 @@ cdef void combine_typed(
     cdef number* row
     cdef number* update
     for i in range(count):
+        if stops_at(i):
+            return
         if positions[i] < 0:
             continue
         row, update = target + positions[i] * width, <number*>(source + i * step)

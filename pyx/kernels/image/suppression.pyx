@@ -15,6 +15,7 @@ from tailrace._core.runtime.kernel cimport (
     require_rank,
     scratch,
 )
+from tailrace._core.runtime.pacing cimport stops_at
 from tailrace._core.runtime.tensor cimport FLOAT32, INT32, Tensor, fail
 
 import numpy as np
@@ -69,7 +70,7 @@ cdef int64_t select(
     """
     cdef const float* corners = <float*>boxes.data
     cdef const float* score = <float*>scores.data
-    cdef int64_t i, size = 0, count = 0
+    cdef int64_t i, size = 0, count = 0, turns = 0
     cdef float before, similarity, scale = <float>-0.5 / limits.sigma if limits.sigma > 0 else 0
     for i in range(scores.size):
         if score[i] > limits.score:
@@ -78,6 +79,9 @@ cdef int64_t select(
     for i in range(size // 2 - 1, -1, -1):
         sift_down(heap, size, i)
     while size and count < most:
+        turns += 1
+        if stops_at(turns):
+            break
         before = heap.score
         for i in range(count - 1, heap.compared - 1, -1):
             similarity = overlap(corners + 4 * <int64_t>heap.index, corners + 4 * <int64_t>chosen[i].index)

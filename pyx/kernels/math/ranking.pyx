@@ -14,6 +14,7 @@ from tailrace._core.runtime.kernel cimport (
     require_rank,
     scratch,
 )
+from tailrace._core.runtime.pacing cimport stops_at
 from tailrace._core.runtime.tensor cimport FLOAT32, FLOAT64, INT32, INT64, Shape, Tensor, copy_shape, fail
 from tailrace._core.runtime.threads cimport parallel_for
 
@@ -60,15 +61,23 @@ cdef struct Ranking:
     Entry* heaps  # k entries for each worker
 
 
-cdef void keep_best(const Ranking* job, Entry* heap, int64_t start) noexcept nogil:
-    """Make a heap of a row's first k elements, and let each later one that beats the root take its place."""
+cdef bint keep_best(const Ranking* job, Entry* heap, int64_t start) noexcept nogil:
+    """Make a heap of a row's first k elements, and let each later one that beats the root take its place.
+
+    False if the call must stop.
+    """
     cdef const float* floats = <const float*>job.x.data + start if job.x.dtype == FLOAT32 else NULL
-    cdef int64_t i, key, length = job.length
+    cdef int64_t i, key, turns = 0, length = job.length
     cdef float bar
     for i in range(job.k - 1, -1, -1):
+        if stops_at(i):
+            return False
         sift_down(heap, job.k, i, Entry(key_at(job.x, start + i), i))
     i = job.k
     while i < length:
+        turns += 1
+        if stops_at(turns):
+            return False
         if floats != NULL:  # most of a long row fails this one comparison
             bar = floats[heap.position]
             while i + 1 < length and floats[i] < bar:
@@ -77,6 +86,7 @@ cdef void keep_best(const Ranking* job, Entry* heap, int64_t start) noexcept nog
         if key > heap.key:
             sift_down(heap, job.k, 0, Entry(key, i))
         i += 1
+    return True
 
 
 cdef void top_task(void* opaque, int64_t begin, int64_t end, int worker) noexcept nogil:
@@ -84,8 +94,11 @@ cdef void top_task(void* opaque, int64_t begin, int64_t end, int worker) noexcep
     cdef Entry* heap = job.heaps + worker * job.k
     cdef int64_t row, rank, source, target
     for row in range(begin, end):
-        keep_best(job, heap, row * job.length)
+        if not keep_best(job, heap, row * job.length):
+            return
         for rank in range(job.k - 1, -1, -1):  # the heap gives up its lowest first
+            if stops_at(rank):
+                return
             source, target = row * job.length + heap.position, row * job.k + rank
             if job.x.dtype == INT64:
                 memcpy(job.values.data + 8 * target, job.x.data + 8 * source, 8)

@@ -17,6 +17,7 @@ from tailrace._core.runtime.kernel cimport (
     require_rank,
     scratch,
 )
+from tailrace._core.runtime.pacing cimport stops_at
 from tailrace._core.runtime.platform cimport tr_prefetch
 from tailrace._core.runtime.tensor cimport (
     FLOAT32,
@@ -87,6 +88,8 @@ cdef void reduce_rows(const Job* job, number* target, const number* source, numb
     for i in range(job.segments * width):
         target[i] = start
     for i in range(job.count):
+        if stops_at(i):
+            return
         segment = job.ids[i]
         row = source + (job.rows[i] if job.rows != NULL else i) * width
         if job.rows != NULL and i + AHEAD < job.count:

@@ -46,8 +46,7 @@ typedef struct {
 
 #define PLAIN_UNARY(T, op, R, value)                                                                                   \
     static void T##_##op(int64_t n, const void *a, void *out) {                                                        \
-        EACH(i, n)                                                                                                     \
-        {                                                                                                              \
+        EACH(i, n) {                                                                                                   \
             T x = ((const T *)a)[i];                                                                                   \
             ((R *)out)[i] = (R)(value);                                                                                \
         }                                                                                                              \
@@ -80,8 +79,7 @@ typedef struct {
         const T *a = left, *b = right;                                                                                 \
         if (!n) return;                                                                                                \
         T first_a = *a, first_b = *b;                                                                                  \
-        EACH(i, n)                                                                                                     \
-        {                                                                                                              \
+        EACH(i, n) {                                                                                                   \
             T x = A ? a[i] : first_a, y = B ? b[i] : first_b;                                                          \
             ((R *)out)[i] = (R)(value);                                                                                \
         }                                                                                                              \
@@ -353,8 +351,7 @@ PLAIN_UNARY(uint16_t, to_float, f32, widen_half(x))
 PLAIN_UNARY(f32, to_half, uint16_t, narrow_to_half(x))
 
 #define SELECT_FORM(T, A, B)                                                                                           \
-    EACH(i, n)                                                                                                         \
-    {                                                                                                                  \
+    EACH(i, n) {                                                                                                       \
         T x = A ? a[i] : first_a, y = B ? b[i] : first_b;                                                              \
         ((T *)out)[i] = which[i] ? x : y;                                                                              \
     }

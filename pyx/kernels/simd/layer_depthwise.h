@@ -25,21 +25,20 @@ TR_INLINE void depthwise_vector(const int KW, const int S, const int partial, co
     const int64_t gap = span->gap;
     vf sums[SPAN], bias = v_load(d->epilogue->bias + channel);
     EACH(i, SPAN)
-    sums[i] = bias;
+        sums[i] = bias;
     for (int64_t row = 0; row < span->row_count; row++, w += KW * VL) {
         const float *in = span->rows[row] + span->start + channel;
         uint32_t inside = span->inside;
         vf weights[7];
         EACH(k, KW)
-        weights[k] = v_load(w + k * VL);
-        EACH(column, (SPAN - 1) * S + KW)
-        {
+            weights[k] = v_load(w + k * VL);
+        EACH(column, (SPAN - 1) * S + KW) {
             if (TR_LIKELY(inside >> column & 1)) {
                 vf x = v_hold(partial ? v_load_tail(in, tail) : v_load(in));
                 EACH(k, KW)
-                if (column >= k && (column - k) % S == 0 && (column - k) / S < SPAN) {
-                    sums[(column - k) / S] = v_fma(x, weights[k], sums[(column - k) / S]);
-                }
+                    if (column >= k && (column - k) % S == 0 && (column - k) / S < SPAN) {
+                        sums[(column - k) / S] = v_fma(x, weights[k], sums[(column - k) / S]);
+                    }
             }
             in += gap;
         }
@@ -70,11 +69,10 @@ static void depthwise_any(const Span *span, int64_t x) {
         const vtail tail = lanes_below(d->channels - channel);
         vf sums[SPAN], bias = v_load(d->epilogue->bias + channel);
         EACH(i, SPAN)
-        sums[i] = bias;
+            sums[i] = bias;
         for (int64_t row = 0; row < span->row_count; row++) {
             for (int64_t k = 0; k < d->size; k++, w += VL) {
-                EACH(i, SPAN)
-                {
+                EACH(i, SPAN) {
                     int64_t column = (x + i) * d->stride + k * d->dilation - d->before;
                     vf pixel = v_zero();
                     if (column >= 0 && column < d->input && span->rows[row])

@@ -29,12 +29,11 @@ static void unpack_narrow(const float *packed, float *out, int64_t depth, int64_
     {                                                                                                                  \
         vf weights[DOT_COLUMNS];                                                                                       \
         EACH(n, N)                                                                                                     \
-        weights[n] = load(w + n * depth + k);                                                                          \
-        EACH(m, MR)                                                                                                    \
-        {                                                                                                              \
+            weights[n] = load(w + n * depth + k);                                                                      \
+        EACH(m, MR) {                                                                                                  \
             vf x = load(rows[m] + offset + k);                                                                         \
             EACH(n, N)                                                                                                 \
-            sums[m * N + n] = v_fma(x, weights[n], sums[m * N + n]);                                                   \
+                sums[m * N + n] = v_fma(x, weights[n], sums[m * N + n]);                                               \
         }                                                                                                              \
     }
 #define LOAD_REST(address) v_load_tail(address, tail)
@@ -47,9 +46,9 @@ TR_INLINE void dot_tile(const int MR, const int N, const Gemm *g, const float *c
     const float *rows[DOT_PIXELS];
     vf sums[DOT_SUMS];
     EACH(m, MR)
-    rows[m] = pixels[least(m, count - 1)];
+        rows[m] = pixels[least(m, count - 1)];
     EACH(i, MR * N)
-    sums[i] = v_zero();
+        sums[i] = v_zero();
     for (int64_t tap = 0; tap < g->taps; tap++, w += g->run) {
         int64_t k = 0, offset = g->offsets[tap];
         for (; k < whole; k += VL)
@@ -57,8 +56,8 @@ TR_INLINE void dot_tile(const int MR, const int N, const Gemm *g, const float *c
         if (k < g->run) DOT_STEP(LOAD_REST)
     }
     EACH(m, MR)
-    EACH(n, N)
-    out[m * VL + n] = v_sum_lanes(sums[m * N + n]) + bias[n];
+        EACH(n, N)
+            out[m * VL + n] = v_sum_lanes(sums[m * N + n]) + bias[n];
 }
 
 static void gemm_narrow(const Gemm *g, const float *const *pixels, int64_t count, const Target *target) {

@@ -17,17 +17,17 @@ TR_INLINE vf v_spoil(vf spoilt, vf x) { return v_add(spoilt, v_mul(x, v_zero()))
 static int all_finite(const float *values, int64_t count) {
     vf spoilt[CHAINS];
     EACH(k, CHAINS)
-    spoilt[k] = v_zero();
+        spoilt[k] = v_zero();
     int64_t i = 0;
     for (; i + CHAINS * VL <= count; i += CHAINS * VL) {
         EACH(k, CHAINS)
-        spoilt[k] = v_spoil(spoilt[k], v_load(values + i + k * VL));
+            spoilt[k] = v_spoil(spoilt[k], v_load(values + i + k * VL));
     }
     for (; i < count; i += VL)
         spoilt[0] = v_spoil(spoilt[0], v_load_tail(values + i, lanes_below(count - i)));
     vf total = v_zero();
     EACH(k, CHAINS)
-    total = v_add(total, spoilt[k]);
+        total = v_add(total, spoilt[k]);
     return v_sum_lanes(total) == 0;
 }
 
@@ -117,31 +117,27 @@ static void finish_stored(const Epilogue *e, const Target *t, int64_t first, int
 TR_INLINE void store_tile(const int MR, const int NV, vf *sums, const Epilogue *e, const Target *t, int64_t first,
                           int count, int64_t column, const int partial, vtail tail) {
     if (e->factors) {
-        EACH(v, NV)
-        {
+        EACH(v, NV) {
             vf factor = v_load(e->factors + column + v * VL), term = v_load(e->terms + column + v * VL);
             EACH(m, MR)
-            sums[m * NV + v] = v_fma(sums[m * NV + v], factor, term);
+                sums[m * NV + v] = v_fma(sums[m * NV + v], factor, term);
         }
     }
     if (e->residual == RESIDUAL_BEFORE) {
         const int64_t stride = t->residual_stride;
         const float *row = t->residual + first * stride + column;
         if (TR_LIKELY(column + NV * VL <= t->residual_channels)) {
-            EACH(m, MR)
-            {
+            EACH(m, MR) {
                 if (m < count) {
                     EACH(v, NV)
-                    sums[m * NV + v] = v_add(sums[m * NV + v], v_load(row + m * stride + v * VL));
+                        sums[m * NV + v] = v_add(sums[m * NV + v], v_load(row + m * stride + v * VL));
                 }
             }
         } else {
-            EACH(v, NV)
-            {
+            EACH(v, NV) {
                 const float *residual = row + v * VL;
                 vtail lanes = lanes_below(t->residual_channels - column - v * VL);
-                EACH(m, MR)
-                {
+                EACH(m, MR) {
                     if (m < count)
                         sums[m * NV + v] = v_add(sums[m * NV + v], v_load_tail(residual + m * stride, lanes));
                 }
@@ -151,32 +147,31 @@ TR_INLINE void store_tile(const int MR, const int NV, vf *sums, const Epilogue *
     if (e->activation == ACT_CLAMP) {
         vf low = v_set(e->low), high = v_set(e->high);
         EACH(i, MR * NV)
-        sums[i] = v_max(low, sums[i]);
+            sums[i] = v_max(low, sums[i]);
         if (e->high != INFINITY) {
             EACH(i, MR * NV)
-            sums[i] = v_min(high, sums[i]);
+                sums[i] = v_min(high, sums[i]);
         }
     } else if (e->activation == ACT_PRELU) {
-        EACH(v, NV)
-        {
+        EACH(v, NV) {
             vf slope = v_load(e->slopes + column + v * VL);
             EACH(m, MR)
-            sums[m * NV + v] = v_prelu(sums[m * NV + v], slope);
+                sums[m * NV + v] = v_prelu(sums[m * NV + v], slope);
         }
     } else if (e->activation == ACT_HARD_SWISH) {
         vf shift = v_set(e->shift), low = v_set(e->low), high = v_set(e->high), scale = v_set(e->scale);
         EACH(i, MR * NV)
-        sums[i] = v_hard_swish(sums[i], shift, low, high, scale);
+            sums[i] = v_hard_swish(sums[i], shift, low, high, scale);
     }
     const int64_t stride = t->out_stride;
     float *out = t->out + first * stride + column;
     EACH(m, MR)
-    if (m < count) {
-        EACH(v, NV - partial)
-        v_store(out + v * VL, sums[m * NV + v]);
-        if (partial) v_store_tail(out + (NV - 1) * VL, sums[m * NV + NV - 1], tail);
-        out += stride;
-    }
+        if (m < count) {
+            EACH(v, NV - partial)
+                v_store(out + v * VL, sums[m * NV + v]);
+            if (partial) v_store_tail(out + (NV - 1) * VL, sums[m * NV + NV - 1], tail);
+            out += stride;
+        }
 }
 
 static void finish(const Epilogue *e, const float *source, int64_t source_stride, int64_t count, int64_t channels,
@@ -188,7 +183,7 @@ static void finish(const Epilogue *e, const float *source, int64_t source_stride
             vtail tail = lanes_below(channels - c);
             vf sums[PIXELS], bias = v_load(e->bias + c);
             EACH(m, PIXELS)
-            sums[m] = m < pixels ? v_add(v_load_tail(source + (first + m) * source_stride + c, tail), bias) : bias;
+                sums[m] = m < pixels ? v_add(v_load_tail(source + (first + m) * source_stride + c, tail), bias) : bias;
             store_tile(PIXELS, 1, sums, e, t, first, pixels, c, 1, tail);
         }
         if (has_late_part(e)) finish_stored(e, t, first, pixels, 0, channels);
@@ -204,7 +199,7 @@ static inline void finish_sums(const Epilogue *e, const float *sums, int64_t pit
         for (int64_t c = column; c < end; c += VL) {
             vf tile[PIXELS];
             EACH(m, PIXELS)
-            tile[m] = v_load(sums + (done + least(m, pixels - 1)) * pitch + c - column);
+                tile[m] = v_load(sums + (done + least(m, pixels - 1)) * pitch + c - column);
             store_tile(PIXELS, 1, tile, e, t, first + done, pixels, c, 1, lanes_below(end - c));
         }
     }

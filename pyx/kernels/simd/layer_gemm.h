@@ -93,29 +93,27 @@ TR_INLINE void gemm_tile(const int MR, const int NV, Panel *panel, int64_t first
     const float *pixels[MOST_PIXELS], *w = panel->weights, *ahead = panel->ahead;
     vf sums[MOST_SUMS];
     EACH(m, MR)
-    pixels[m] = panel->pixels[first + m];
-    EACH(v, NV)
-    {
+        pixels[m] = panel->pixels[first + m];
+    EACH(v, NV) {
         vf bias = v_load(g->epilogue->bias + panel->column + v * VL);
         EACH(m, MR)
-        sums[m * NV + v] = bias;
+            sums[m * NV + v] = bias;
     }
     for (int64_t tap = 0; tap < g->taps; tap++) {
         int64_t k = g->offsets[tap], end = k + g->run;
         do {
             vf weights[MOST_VECTORS];
             EACH(v, NV)
-            weights[v] = v_load(w + v * VL);
+                weights[v] = v_load(w + v * VL);
             w += NV * VL;
             if (NV > 2) {
                 v_prefetch_far(ahead);
                 ahead += LINE;
             }
-            EACH(m, MR)
-            {
+            EACH(m, MR) {
                 vf x = v_set(pixels[m][k]);
                 EACH(v, NV)
-                sums[m * NV + v] = v_fma(x, weights[v], sums[m * NV + v]);
+                    sums[m * NV + v] = v_fma(x, weights[v], sums[m * NV + v]);
             }
         } while (++k != end);
     }
@@ -159,15 +157,14 @@ static void gemm_row(const Gemm *g, const float *pixel, const Target *target, in
     const float *w = g->weights + begin * g->taps * g->run;
     vf sums[ROW_PANELS * MOST_VECTORS];
     EACH(i, ROW_PANELS * MOST_VECTORS)
-    sums[i] = v_load(g->epilogue->bias + g->column + begin + i * VL);
+        sums[i] = v_load(g->epilogue->bias + g->column + begin + i * VL);
     for (int64_t tap = 0; tap < g->taps; tap++) {
         for (int64_t k = g->offsets[tap], end = k + g->run; k < end; k++, w += width) {
             vf x = v_set(pixel[k]);
             EACH(p, ROW_PANELS)
-            EACH(v, MOST_VECTORS)
-            {
-                sums[p * MOST_VECTORS + v] = v_fma(x, v_load(w + p * pitch + v * VL), sums[p * MOST_VECTORS + v]);
-            }
+                EACH(v, MOST_VECTORS) {
+                    sums[p * MOST_VECTORS + v] = v_fma(x, v_load(w + p * pitch + v * VL), sums[p * MOST_VECTORS + v]);
+                }
         }
     }
     store_tile(1, ROW_PANELS * MOST_VECTORS, sums, g->epilogue, target, 0, 1, g->column + begin, 0, v_tail(0));

@@ -16,7 +16,7 @@ TR_INLINE uint64_t nonzero_bits(const float *values, int64_t count) {
     uint64_t bits = 0;
     if (count == BLOCK) {
         EACH(i, BLOCK / VL)
-        bits |= (uint64_t)v_nonzero_bits(v_load(values + i * VL)) << i * VL;
+            bits |= (uint64_t)v_nonzero_bits(v_load(values + i * VL)) << i * VL;
     } else {
         for (int i = 0; i < count; i += VL)
             bits |= (uint64_t)v_nonzero_bits(v_load_tail(values + i, lanes_below(count - i))) << i;
@@ -44,19 +44,19 @@ TR_INLINE void add_rows(const int NV, const Additions *job) {
             next = job->bits ? job->bits[row + 1] : nonzero_bits(job->numbers[row + 1] + job->offset, job->depth);
         if (!job->bits && row + 3 < job->count) {
             EACH(i, BLOCK / 16)
-            v_prefetch(job->numbers[row + 3] + job->offset + 16 * i);
+                v_prefetch(job->numbers[row + 3] + job->offset + 16 * i);
         }
         EACH(v, NV)
-        sums[v] = v_load(out + v * VL);
+            sums[v] = v_load(out + v * VL);
         for (; bits; bits &= bits - 1) {
             const int64_t k = lowest_bit(bits);
             const float *from = job->block + k * (NV * VL);
             const vf factor = v_set(numbers[k * step]);
             EACH(v, NV)
-            sums[v] = v_fma(factor, v_load(from + v * VL), sums[v]);
+                sums[v] = v_fma(factor, v_load(from + v * VL), sums[v]);
         }
         EACH(v, NV)
-        v_store(out + v * VL, sums[v]);
+            v_store(out + v * VL, sums[v]);
     }
 }
 
@@ -174,7 +174,7 @@ static void skip_weights(const Gemm *g, const float *const *pixels, int64_t pixe
                                rows[m + 3] + k + i);
             for (; i < depth; i++) {
                 EACH(j, 4)
-                block[i * pitch + m + j] = rows[m + j][k + i];
+                    block[i * pitch + m + j] = rows[m + j][k + i];
             }
         }
         for (int64_t n = 0; n < columns; n += VL) {
@@ -193,8 +193,8 @@ static void skip_weights(const Gemm *g, const float *const *pixels, int64_t pixe
         for (int64_t n = 0; n < columns; n += 4) {
             const float *from = sums + n * pitch + m;
             EACH(j, 2)
-            transpose_four(block + 4 * j * STRIP + n, STRIP, from + 4 * j, from + 4 * j + pitch,
-                           from + 4 * j + 2 * pitch, from + 4 * j + 3 * pitch);
+                transpose_four(block + 4 * j * STRIP + n, STRIP, from + 4 * j, from + 4 * j + pitch,
+                               from + 4 * j + 2 * pitch, from + 4 * j + 3 * pitch);
         }
         finish_sums(g->epilogue, block, STRIP, target, pixel + m, least(count - m, 8), begin, end);
     }

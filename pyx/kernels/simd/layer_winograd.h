@@ -78,17 +78,16 @@ TR_INLINE void spread_vector(const int M, const int partial, float *out, int64_t
                              int64_t channel, vtail tail) {
     const int size = M + 2;
     vf line[6], half[36], whole[6];
-    EACH(y, size)
-    {
+    EACH(y, size) {
         EACH(x, size)
-        line[x] = partial ? v_load_tail(pixels[y * size + x] + channel, tail) : v_load(pixels[y * size + x] + channel);
+            line[x] =
+                partial ? v_load_tail(pixels[y * size + x] + channel, tail) : v_load(pixels[y * size + x] + channel);
         spread_line(M, line, half + y, size);
     }
-    EACH(x, size)
-    {
+    EACH(x, size) {
         spread_line(M, half + x * size, whole, 1);
         EACH(y, size)
-        v_store(out + (y * size + x) * pitch + channel, whole[y]);
+            v_store(out + (y * size + x) * pitch + channel, whole[y]);
     }
 }
 
@@ -112,16 +111,15 @@ TR_INLINE void collect_tile(const int M, const float *sums, int64_t pitch, int64
     const int size = M + 2;
     for (int64_t c = 0; c < channels; c += VL) {
         vf line[6], half[24], bias = v_load(e->bias + c);
-        EACH(x, size)
-        {
+        EACH(x, size) {
             EACH(y, size)
-            line[y] = v_load(sums + (y * size + x) * pitch + c);
+                line[y] = v_load(sums + (y * size + x) * pitch + c);
             collect_line(M, line, half + x, size);
         }
         for (int y = 0; y < height; y++) {
             collect_line(M, half + y * size, line, 1);
             EACH(x, M)
-            line[x] = v_add(line[x], bias);
+                line[x] = v_add(line[x], bias);
             store_tile(M, 1, line, e, rows + y, 0, width, c, 1, lanes_below(channels - c));
         }
     }

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-Feed: Any
-
 class Workspace:
     ...
 

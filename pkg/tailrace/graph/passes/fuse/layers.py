@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from tailrace.graph.facts import facts_of, known_shape
 from tailrace.graph.ir import Value
 from tailrace.graph.passes.patterns import anything, integers, op, weight
 from tailrace.graph.passes.rewriting import Rewrite, Rules
 from tailrace.ops.math.matmul import parse_equation
-from tailrace.ops.nn.convolution import FORWARD, convolution_window
+from tailrace.ops.nn.convolution import FORWARD, TRANSPOSED, convolution_window
 from tailrace.ops.nn.layers import LAYER, Layer
+from tailrace.ops.nn.transposed import TRANSPOSED_LAYER
 
 RULES = Rules()
 _MOST_PADDING = 1 << 16
@@ -39,6 +41,8 @@ def pack_convolution(build: Rewrite, x: Value, weights: Value, pads: list[list[i
         window = window._replace(pads=tuple(joined))
     assert weights.tensor is not None
     layer = Layer(weights.tensor, window._replace(sizes=tuple(sizes)), rank + 2, (inputs,), (outputs,))
+    facts_of(node.outputs[0])  # which the layer takes over, for the next one
+    layer = layer._replace(image=(known_shape(x) or ())[1:])
     if node.op == "DepthwiseConv2dNative":
         layer = layer._replace(input_dims=(1,), output_dims=(inputs * outputs,), groups=inputs)
     return build(LAYER, x, layer=layer)
@@ -95,3 +99,14 @@ def pack_upsampling(build: Rewrite, shape: list[int], weights: Value, x: Value) 
     x = build("EnsureShape", x, shape=(batch, height // size, width // size, inputs))
     layer = Layer(weights.tensor, None, 4, (inputs,), (size * size * channels,), axes=(3, 0, 1, 2))
     return build("DepthToSpace", build(LAYER, x, layer=layer), block_size=size)
+
+
+@RULES.match(op(" ".join(TRANSPOSED), anything("sizes"), _WEIGHTS, _X))
+def pack_transposed_convolution(build: Rewrite, sizes: Value, weights: Value, x: Value) -> Value | None:
+    rank, attrs = TRANSPOSED[build.node.op], build.node.attrs
+    if len(weights.shape) != rank + 2 or attrs["data_format"] not in ("NHWC", "NDHWC"):
+        return None
+    window = convolution_window(
+        rank, attrs["strides"], attrs["padding"], attrs["dilations"], attrs["explicit_paddings"]
+    )
+    return build(TRANSPOSED_LAYER, sizes, x, weights=weights.tensor, window=window)
