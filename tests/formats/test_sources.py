@@ -34,9 +34,7 @@ def test_a_bare_name_is_in_the_current_folder(tmp_path, monkeypatch):
     [
         ({"notes.txt": b""}, "holds no model"),
         ({"a.pb": b"", "model.json": b""}, r"several models \(a.pb, model.json\)"),
-        ({"m.H5": b"\x89HDF"}, "Keras HDF5.*model.export"),
         ({"m.pb": b"\x89HDF\r\n\x1a\n"}, "Keras HDF5"),
-        ({"m.keras": b"PK"}, "Keras model"),
         ({"m.tflite": b""}, "TensorFlow Lite"),
         ({"m.pb": b"\x1c\0\0\0TFL3\0\0"}, "TensorFlow Lite"),
         ({"m.pb": b"\x08\x07\x12\x07pytorch"}, "ONNX"),
@@ -49,8 +47,6 @@ def test_a_bare_name_is_in_the_current_folder(tmp_path, monkeypatch):
         ({"model.json": b'{"modelTopology": {'}, "not valid JSON"),
         ({"model.json": b"[" * 100_000}, "not valid JSON"),
         ({"model.json": b"[]"}, "no modelTopology"),
-        ({"model.json": b'{"format": "layers-model", "modelTopology": {}}'}, "layers model.*tensorflowjs_converter"),
-        ({"model.json": b'{"modelTopology": {"model_config": {}}}'}, "layers model"),
     ],
 )
 def test_other_files_are_named_for_what_they_are(tmp_path, files, message):

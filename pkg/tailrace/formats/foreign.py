@@ -14,7 +14,7 @@ _ONNX = "an ONNX model: run it with ONNX Runtime, or open the TensorFlow model t
 _ARCHIVE = "an archive: unpack it, and open the model inside"
 _CHECKPOINT = "part of a checkpoint, which holds no graph: open the model's .meta file or SavedModel folder"
 
-BY_EXTENSION = {".h5": _HDF5, ".hdf5": _HDF5, ".keras": _KERAS, ".tflite": _LITE, ".onnx": _ONNX, ".index": _CHECKPOINT}
+BY_EXTENSION = {".tflite": _LITE, ".onnx": _ONNX, ".index": _CHECKPOINT}
 
 # Left by a download that failed, in place of a file of any kind.
 _STAND_INS = (

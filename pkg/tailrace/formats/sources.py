@@ -28,6 +28,12 @@ _FROZEN = Format("a frozen graph", (".pb",), "graph_def")
 FORMATS = (
     _SAVED_MODEL,
     Format("a .meta graph", (".meta",), "meta_graph", takes_checkpoint=True),
+    Format(
+        "a Keras model",
+        (".h5", ".hdf5", ".keras", "/config.json", "/architecture.json"),
+        "keras.model",
+        takes_checkpoint=True,
+    ),
     Format("a TF.js model", ("/model.json",), "tfjs.model"),
     Format("a TF.js model", (".json",), "tfjs.model", rb'"(modelTopology|weightsManifest)"'),
     Format("a frozen graph", (".pbtxt",), "graph_def", rb"\bnode\s*:?\s*[{<]"),
@@ -114,7 +120,11 @@ def _find_main_file(files: ModelFiles) -> str:
         names = [name for name in files.list(folder) if not name.removeprefix(folder).startswith((".", "__MACOSX"))]
         # A SavedModel comes with other .pb files.
         models = [name for name in names if _format_of(name) is _SAVED_MODEL][:1]
-        models = models or [name for name in names if _is_main_file(files, name)]
+        models = (
+            models
+            or [name for name in names if name.endswith("config.json")]
+            or [name for name in names if _is_main_file(files, name)]
+        )
         if len(models) == 1:
             return models[0]
         if models:

@@ -9,7 +9,6 @@ from tailrace.errors import InvalidArgumentError, ModelFormatError, at_node, unk
 from tailrace.feeds.conversion import Converter
 from tailrace.formats.definitions import GraphDef, Port, Ref, SignatureDef
 from tailrace.graph.control_flow import HANDLERS, lower_frame
-from tailrace.graph.facts import feed_facts
 from tailrace.graph.ir import Block, Value
 from tailrace.graph.lowering import Edge, Lowering, Scope
 from tailrace.graph.missing import refuse_missing, skip_missing
@@ -19,6 +18,7 @@ from tailrace.graph.passes.prune import prune
 from tailrace.graph.passes.simplify.freeze import Usage
 from tailrace.graph.plan import plan
 from tailrace.ops.definition import find_op, list_outputs
+from tailrace.ops.inference import shape_facts
 from tailrace.runtime.environment import Environment
 from tailrace.runtime.registry import OpFunction
 
@@ -117,7 +117,7 @@ def _parameter(spec: TensorSpec | None) -> Value:
     if spec is None:
         return Value(None)
     value = Value(dtype_name(spec.dtype))
-    value.facts = feed_facts(spec.shape)
+    value.facts = shape_facts(spec.shape)
     return value
 
 

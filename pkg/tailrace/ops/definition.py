@@ -108,6 +108,11 @@ class OpDef:
         variadic = code.co_flags & 0x04
         return code.co_argcount - len(self.function.__defaults__ or ()), None if variadic else code.co_argcount
 
+    @property
+    def output_types(self) -> list[str]:
+        """For each item of `outputs`, the name of a dtype or of an attr."""
+        return [kind for _, kind, _ in _parse_outputs(self.outputs)]
+
     @cached_property
     def _function_attrs(self) -> dict[str, Any]:
         return _parameters(self.function or self.expand, keyword_only=True)

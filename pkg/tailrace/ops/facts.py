@@ -8,6 +8,7 @@ What it gives must be true whenever the op succeeds. It need not check what the 
 from functools import reduce
 from typing import NamedTuple
 
+from tailrace.dtypes import PartialShape
 from tailrace.ops import sizes
 from tailrace.ops.sizes import Size
 
@@ -21,6 +22,11 @@ class NotKnownError(Exception):
 class Facts(NamedTuple):
     shape: tuple[Size, ...] | None = None  # None when the rank is not known
     items: tuple[Size, ...] | None = None  # the elements of a small integer tensor, in row-major order
+
+    @property
+    def known_shape(self) -> PartialShape:
+        """With None for each symbol."""
+        return None if self.shape is None else tuple(size if isinstance(size, int) else None for size in self.shape)
 
     @property
     def dims(self) -> list[Size]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 from tailrace.dtypes import CODES, TensorSpec, numpy_dtype
@@ -23,19 +24,21 @@ def read(request: ModelSource) -> ModelDef:
     except (ValueError, RecursionError) as error:
         refuse_unparsed(request.files, request.name, f"is not valid JSON, or is cut short ({error})", is_json=True)
     with Malformed(origin):
+        if _is_keras(model):
+            return import_module("tailrace.formats.keras.model").read(request)
         _refuse_other_json(model, origin)
         return _convert(model, request, origin)
+
+
+def _is_keras(model: Any) -> bool:
+    topology = model.get("modelTopology", model) if type(model) is dict else None
+    return type(topology) is dict and not topology.keys().isdisjoint(("model_config", "class_name"))
 
 
 def _refuse_other_json(model: Any, origin: str) -> None:
     if type(model) is not dict or "modelTopology" not in model:
         raise ModelFormatError(f"{origin} is JSON, but not a TF.js graph model: it has no modelTopology")
     topology = field(model, "modelTopology", dict)
-    if model.get("format") == "layers-model" or topology.keys() & {"model_config", "class_name"}:
-        raise ModelFormatError(
-            f"{origin} is a TF.js layers model, which lists Keras layers and holds no graph: convert it with "
-            "`tensorflowjs_converter --input_format=tfjs_layers_model --output_format=tfjs_graph_model`"
-        )
     if not topology.get("node"):
         raise ValueError("its modelTopology has no nodes")
 

@@ -1,0 +1,4 @@
+"""Keras models of every generation.
+
+containers -> dialects -> architecture -> tracing, over the table of layers -> binding of weights -> a ModelDef
+"""

@@ -1,0 +1,172 @@
+"""Turns the config of any Keras into one architecture."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from tailrace.dtypes import numpy_dtype
+from tailrace.formats.keras.architecture import Arguments, LayerSpec, Link, Policy, Version, Wiring, leaves
+
+Json = dict[str, Any]
+_MODELS = ("Model", "Functional", "Sequential")
+_OWN_MODULES = re.compile(r"(tf_keras|keras|tensorflow\.python\.keras)(\.|$)")
+# Earlier names of config keys, by class.
+_RENAMED = {"InputLayer": {"batch_input_shape": "batch_shape"}, "LeakyReLU": {"alpha": "negative_slope"}}
+_HOLDS_LAYERS = ("layer", "backward_layer", "cell", "cells", "layers", "activation")
+
+
+def read_architecture(entry: Json, version: Version) -> LayerSpec:
+    spec = _layer(entry, version)
+    if spec.wiring is None:
+        raise ValueError(
+            f"its model is of the class {spec.kind!r}, whose layers are joined by Python code that the file does not "
+            "hold: call model.export(folder) in Keras, and open that SavedModel"
+        )
+    return spec
+
+
+def _layer(entry: Json, version: Version) -> LayerSpec:
+    kind = entry["class_name"]
+    stated = entry["config"]
+    stated = {"layers": stated} if isinstance(stated, list) else dict(stated)  # an early Sequential is only its list
+    own_name = stated.pop("name", None)
+    name = entry.get("name") or own_name or kind.lower()
+    trainable = stated.pop("trainable", True) is not False
+    calls = [_call(call) for call in entry.get("inbound_nodes") or ()]
+    if kind in _MODELS or ("input_layers" in stated and "layers" in stated):
+        wiring = _graph(stated, version) if "input_layers" in stated else _sequence(name, entry, stated, version)
+        return LayerSpec(name, kind, {}, Policy(), trainable, calls, wiring)
+    module = entry.get("module") or "keras"
+    is_op = module.startswith("keras.src.ops") or (
+        version >= (3, 0) and not {"trainable", "sparse"} & {*entry["config"]}
+    )
+    is_op = is_op and not module.startswith("keras.layers") and bool(_OWN_MODULES.match(module))
+    if is_op:
+        return LayerSpec(name, f"ops.{kind}", _plain(stated), calls=calls)
+    policy = _policy(stated.pop("dtype", None))
+    renamed = _RENAMED.get(kind, {})
+    config = {renamed.get(key, key): _setting(key, value, version) for key, value in stated.items()}
+    return LayerSpec(name, kind, config, policy, trainable, calls, None, not _OWN_MODULES.match(module))
+
+
+def _setting(key: str, value: Any, version: Version) -> Any:
+    if key not in _HOLDS_LAYERS:
+        return _plain(value)
+    if isinstance(value, list):
+        return [_setting(key, item, version) for item in value]
+    if isinstance(value, dict) and isinstance(value.get("config"), dict):
+        return _layer(value, version)
+    return value
+
+
+def _policy(stated: Any) -> Policy:
+    if isinstance(stated, dict):
+        config = stated["config"]
+        stated = f"{config['mode']}_from_{config['source_name']}" if "mode" in config else config["name"]
+    quantization, _, name = (stated or "float32").rpartition("_from_")
+    compute = name.removeprefix("mixed_")
+    return Policy(compute, compute if compute == name else "float32", quantization or None)
+
+
+def _plain(value: Any) -> Any:
+    """What JSON has no form for is a dict with a class name."""
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    config = value.get("config")
+    match value.get("class_name"):
+        case "__keras_tensor__":
+            return Link(*value["config"]["keras_history"])
+        case "__tuple__":
+            return _plain(value["items"] if "items" in value else value["config"]["value"])
+        case "TensorShape":
+            return value["items"]
+        case "__numpy__" | "__tensor__":
+            is_text = value["config"]["dtype"].startswith(("str", "bytes", "object"))
+            return np.array(
+                _plain(value["config"]["value"]), object if is_text else numpy_dtype(value["config"]["dtype"])
+            )
+        case "__bytes__":
+            return value["config"]["value"].encode()
+        case "__slice__":
+            return slice(*(_plain(value["config"][part]) for part in ("start", "stop", "step")))
+        case "__ellipsis__":
+            return Ellipsis
+    if config is None and value.keys() == {"start", "stop", "step"}:
+        return slice(*(_plain(value[part]) for part in ("start", "stop", "step")))
+    return {key: _plain(item) for key, item in value.items()}
+
+
+def _is_triple(value: Any) -> bool:
+    return isinstance(value, list) and len(value) in (3, 4) and isinstance(value[0], str) and type(value[1]) is int
+
+
+def _links(value: Any, found_kwargs: Json | None = None) -> Any:
+    """With a Link for each `[layer, call, output]`. In a call of Keras 2, the keywords follow as a fourth item."""
+    if _is_triple(value):
+        if len(value) == 4 and found_kwargs is not None:
+            found_kwargs.update(_links(value[3]))
+        return _plain(value[2]) if value[0] == "_CONSTANT_VALUE" else Link(*value[:3])
+    if isinstance(value, list):
+        return [_links(item, found_kwargs) for item in value]
+    if not isinstance(value, dict) or "class_name" in value:
+        return _plain(value)
+    return _plain({key: _links(item, found_kwargs) for key, item in value.items()})
+
+
+def _call(stated: Any) -> Arguments:
+    if isinstance(stated, dict) and "args" in stated:
+        return Arguments(_plain(stated["args"]), _plain(stated.get("kwargs", {})))
+    kwargs: Json = {}
+    first = _links(stated, kwargs)
+    if not _is_triple(stated) and isinstance(first, list) and len(first) == 1:
+        (first,) = first
+    return Arguments([first], kwargs)
+
+
+def _graph(config: Json, version: Version) -> Wiring:
+    layers = [_layer(entry, version) for entry in config["layers"]]
+    wiring = Wiring(layers, _links(config["input_layers"]), _links(config["output_layers"]))
+    _count_calls_from_zero(wiring, version)
+    return wiring
+
+
+def _count_calls_from_zero(wiring: Wiring, version: Version) -> None:
+    """Keras counts the making of a nested model as its first call, in some places."""
+    inner = [leaf for layer in wiring.layers for call in layer.calls for leaf in leaves([call.args, dict(call.kwargs)])]
+    links = [link for link in (*inner, *leaves(wiring.outputs)) if isinstance(link, Link)]
+    nested = {layer.name: layer for layer in wiring.layers if layer.wiring is not None}
+    if version < (3, 0):
+        late = set(nested).difference(link.layer for link in links if link.call == 0)
+        shifted = [link for link in links if link.layer in late]
+    else:
+        late = {name for name, layer in nested.items() if layer.kind != "Sequential"}
+        shifted = [link for link in leaves(wiring.outputs) if link.layer in late and link.call]
+    for link in shifted:
+        link.call -= 1
+
+
+def _sequence(name: str, entry: Json, config: Json, version: Version) -> Wiring:
+    layers = [_layer(item, version) for item in config["layers"]]
+    if not layers:
+        raise ValueError(f"the model {name!r} has no layers")
+    if layers[0].kind != "InputLayer":
+        built = config.get("build_input_shape") or (entry.get("build_config") or {}).get("input_shape")
+        layers.insert(0, _implied_input(layers[0], _plain(built)))
+    elif version >= (3, 0) and layers[0].config.get("batch_shape"):
+        # A Sequential that a call built has noted that batch's size, and still takes any other.
+        layers[0].config["batch_shape"][0] = None
+    for position in range(1, len(layers)):
+        layers[position] = layers[position]._replace(calls=[Arguments([Link(layers[position - 1].name, 0, 0)], {})])
+    return Wiring(layers, Link(layers[0].name, 0, 0), Link(layers[-1].name, 0, 0))
+
+
+def _implied_input(first: LayerSpec, built: Any) -> LayerSpec:
+    if first.wiring is not None:
+        inner = first.wiring.layers[0]
+        return inner._replace(name=f"{first.name}_input")
+    shape = first.config.get("batch_input_shape") or built
+    policy = Policy(first.policy.variable, first.policy.variable)
+    return LayerSpec(f"{first.name}_input", "InputLayer", {"batch_shape": shape, "is_implied": True}, policy)

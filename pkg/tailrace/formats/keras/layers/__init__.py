@@ -1,0 +1,31 @@
+"""The built-in layers, in a file or a folder for each family. `table` says how one is defined."""
+
+from tailrace.formats.keras.layers import (
+    activations,
+    attention,
+    convolution,
+    core,
+    merging,
+    normalization,
+    operations,
+    pooling,
+    preprocessing,
+    recurrent,
+    reshaping,
+    wrappers,
+)
+
+__all__ = [
+    "activations",
+    "attention",
+    "convolution",
+    "core",
+    "merging",
+    "normalization",
+    "operations",
+    "pooling",
+    "preprocessing",
+    "recurrent",
+    "reshaping",
+    "wrappers",
+]
