@@ -134,6 +134,7 @@ class BuildCore(build_ext):
             build_dir=str(GENERATED),
             include_path=[str(stage_declarations(GENERATED / "include"))],
             compiler_directives=DIRECTIVES,
+            nthreads=int(self.parallel),
             quiet=True,
         )
         for module, done in zip(self.extensions, translated):
@@ -147,4 +148,6 @@ class BuildCore(build_ext):
         super().build_extensions()
 
 
-setup(ext_modules=[extension(module) for module in sorted(SOURCES.rglob("*.pyx"))], cmdclass={"build_ext": BuildCore})
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    modules = [extension(module) for module in sorted(SOURCES.rglob("*.pyx"))]
+    setup(ext_modules=modules, cmdclass={"build_ext": BuildCore})

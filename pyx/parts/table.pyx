@@ -6,7 +6,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from tailrace._core.parts.hashing cimport hash_integer, hash_text, secret_init
 from tailrace._core.parts.rwlock cimport start_reading, start_writing, stop_reading, stop_writing
-from tailrace._core.runtime.pacing cimport pace, seal_paced
+from tailrace._core.runtime.pacing cimport pace
 from tailrace._core.runtime.platform cimport tr_prefetch, tr_want_huge_pages
 from tailrace._core.runtime.tensor cimport (
     INT32,
@@ -21,6 +21,7 @@ from tailrace._core.runtime.tensor cimport (
     item_size,
     same_shape,
     tensor_allocate,
+    tensor_seal,
 )
 from tailrace._core.runtime.watch cimport Watch, kernel_watch, set_kernel_watch
 
@@ -370,7 +371,7 @@ cdef int64_t table_find(Table* table, Tensor* values, const Tensor* keys, const 
         if keys.size and ((table.count and width != value_width(table)) or default.size not in (width, values.size)):
             fail("the values that are asked for have another shape than the table's")
         found = find_all(table, values.data, keys, default.data, default_step, value_bytes)
-        seal_paced(values)
+        tensor_seal(values)
     finally:
         stop_reading(&table.lock)
     return found
@@ -380,7 +381,7 @@ cdef int copy_out(Tensor* target, Arena* arena, int dtype, const Shape* shape, c
     tensor_allocate(target, arena, dtype, shape)
     if target.size:
         memcpy(target.data, source, byte_size(target))
-    return seal_paced(target)
+    return tensor_seal(target)
 
 
 cdef int table_export(Table* table, Tensor* keys, Tensor* values, Arena* arena) except -1 nogil:

@@ -10,7 +10,7 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_Check
 from libc.stdint cimport int64_t
 
 from tailrace._core.runtime.arena cimport Buffer, arena_admit, arena_clear, arena_init, buffer_new
-from tailrace._core.runtime.pacing cimport copy_paced, pace, seal_paced
+from tailrace._core.runtime.pacing cimport copy_paced, pace
 from tailrace._core.runtime.platform cimport tr_prefetch
 from tailrace._core.runtime.tensor cimport (
     MAX_RANK,
@@ -22,6 +22,7 @@ from tailrace._core.runtime.tensor cimport (
     element_count,
     tensor_allocate,
     tensor_release,
+    tensor_seal,
 )
 from tailrace._core.runtime.watch cimport kernel_watch
 
@@ -102,10 +103,10 @@ cdef int64_t point_at_strings(Span* spans, PyObject** items, int64_t count) exce
 cdef int copy_strings_in(Tensor* tensor, cnp.ndarray array) except -1:
     cdef int64_t total = point_at_strings(<Span*>tensor.data, <PyObject**>cnp.PyArray_DATA(array), tensor.size)
     if not may_let_go(total):
-        return seal_paced(tensor)
+        return tensor_seal(tensor)
     held = array.copy()  # keeps the strings alive, whatever another thread does to the array
     with nogil:
-        seal_paced(tensor)
+        tensor_seal(tensor)
     del held
     return 0
 

@@ -11,11 +11,10 @@ from tailrace._core.runtime.boundary cimport Tensors, tensor_spec
 from tailrace._core.runtime.call_state cimport CallState, zeroed
 from tailrace._core.runtime.feeds cimport collect_results, load_feeds
 from tailrace._core.runtime.kernel cimport DECLINED, Call, Kernel
-from tailrace._core.runtime.pacing cimport seal_paced
 from tailrace._core.runtime.platform cimport TR_FLUSH_DENORMALS, tr_fpu_mode, tr_set_fpu_mode
 from tailrace._core.runtime.python_ops cimport run_function
 from tailrace._core.runtime.recorder cimport Recorder
-from tailrace._core.runtime.tensor cimport DEAD, STRING, VARIANT, Span, Tensor, tensor_release
+from tailrace._core.runtime.tensor cimport DEAD, STRING, VARIANT, Span, Tensor, tensor_release, tensor_seal
 from tailrace._core.runtime.watch cimport Deadline, Watch, current_deadline, set_kernel_watch, watch_check, watch_poll
 
 from tailrace.errors import InvalidArgumentError, out_of_memory
@@ -162,7 +161,7 @@ cdef class Program:
             self.run_in_python(state)
         if call.unsealed:
             for i in range(step.output_count):
-                seal_paced(call.outputs[i])
+                tensor_seal(call.outputs[i])
             call.unsealed = False
         if call.scratch != NULL:
             state.release_scratch()

@@ -2,15 +2,14 @@
 
 from libc.stdint cimport int64_t
 
-from tailrace._core.runtime.tensor cimport Tensor
 from tailrace._core.runtime.watch cimport poll_kernel, should_stop
 
 cdef enum:
     PACE = 1 << 18  # bytes between two polls: a few milliseconds in the slowest loop
+    PIECE = 4 << 20  # the same for a plain copy
     ITEM_BYTES = 32  # what an item costs beside its bytes
 
 cdef int copy_paced(char* target, const char* source, int64_t size) except -1 nogil
-cdef int seal_paced(Tensor* tensor) except -1 nogil  # as tensor_seal
 
 
 cdef inline int pace(int64_t* work, int64_t size) except -1 nogil:

@@ -4,11 +4,16 @@ from libc.stdint cimport INT64_MAX
 from libc.string cimport memcpy
 
 from tailrace._core.runtime.arena cimport buffer_data, buffer_new
+from tailrace._core.runtime.pacing cimport PIECE, copy_paced
 from tailrace._core.runtime.platform cimport tr_prefetch
+from tailrace._core.runtime.watch cimport poll_kernel
 
 from tailrace.errors import InvalidArgumentError, LimitError
 
 cdef int64_t MAX_ELEMENTS = INT64_MAX >> 6  # leaves room to count bytes
+
+cdef enum:
+    STRINGS_AT_ONCE = 16384  # between two polls
 
 DTYPE_CODES = {
     "float32": FLOAT32,
@@ -85,26 +90,72 @@ cdef void release_variants(Buffer* buffer) noexcept nogil:
         item += 1
 
 
+cdef inline int64_t length_of(const Span* spans, int64_t count) noexcept nogil:
+    cdef int64_t i, total = 0
+    for i in range(count):
+        total += spans[i].length
+    return total
+
+
+cdef inline void copy_short(char* target, const char* source, int64_t size) noexcept nogil:
+    """One to sixteen bytes, as two pieces that may overlap. A call of memcpy would cost more."""
+    if size >= 8:
+        memcpy(target, source, 8)
+        memcpy(target + size - 8, source + size - 8, 8)
+    elif size >= 4:
+        memcpy(target, source, 4)
+        memcpy(target + size - 4, source + size - 4, 4)
+    else:
+        target[0] = source[0]
+        target[size >> 1] = source[size >> 1]
+        target[size - 1] = source[size - 1]
+
+
+cdef char* move_strings(char* cursor, Span* spans, int64_t count) except NULL nogil:
+    """Copies the strings to `cursor`, and points them there. Returns their end."""
+    cdef int64_t i, length
+    cdef char* polled = cursor
+    for i in range(count):
+        length = spans[i].length
+        if length:
+            tr_prefetch(spans[min(i + 16, count - 1)].data)
+            if length <= 16:
+                copy_short(cursor, spans[i].data, length)
+            elif cursor + length - polled <= PIECE:
+                memcpy(cursor, spans[i].data, length)
+            else:
+                poll_kernel()
+                copy_paced(cursor, spans[i].data, length)
+                polled = cursor + length
+        spans[i].data = cursor
+        cursor += length
+    return cursor
+
+
 cdef int seal_strings(Tensor* tensor) except -1 nogil:
     cdef Span* spans = <Span*>tensor.data
-    cdef int64_t i, total = 0
-    for i in range(tensor.size):
-        total += spans[i].length
-    cdef Buffer* characters = buffer_new(tensor.buffer.arena, total)
-    cdef char* cursor = buffer_data(characters)
-    for i in range(tensor.size):
-        tr_prefetch(spans[min(i + 16, tensor.size - 1)].data)
-        if spans[i].length:
-            memcpy(cursor, spans[i].data, spans[i].length)
-        spans[i].data = cursor
-        cursor += spans[i].length
-    tensor.buffer.payload = characters
-    tensor.buffer.finalize = release_characters
+    cdef int64_t batch, first, total = 0, size = tensor.size, batches = (size + STRINGS_AT_ONCE - 1) // STRINGS_AT_ONCE
+    for batch in range(batches):
+        first = batch * STRINGS_AT_ONCE
+        total += length_of(spans + first, min(size - first, STRINGS_AT_ONCE))
+        if first:
+            poll_kernel()
+    tensor.buffer.payload = buffer_new(tensor.buffer.arena, total)
+    tensor.buffer.finalize = release_characters  # before the copy, so that a stop frees it
+    cdef char* cursor = buffer_data(<Buffer*>tensor.buffer.payload)
+    for batch in range(batches):
+        first = batch * STRINGS_AT_ONCE
+        if first:
+            poll_kernel()
+        cursor = move_strings(cursor, spans + first, min(size - first, STRINGS_AT_ONCE))
     return 0
 
 
 cdef int tensor_seal(Tensor* tensor) except -1 nogil:
-    """Make a newly filled tensor of strings or variants own what its elements refer to."""
+    """Make a newly filled tensor of strings or variants own what its elements refer to.
+
+    If it raises, as when the call must stop, the tensor can only be released.
+    """
     cdef Variant** items = <Variant**>tensor.data
     cdef int64_t i
     if tensor.buffer == NULL or tensor.buffer.finalize != NULL:

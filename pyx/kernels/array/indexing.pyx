@@ -164,28 +164,55 @@ cdef const char* nonzero_flags(Call* call, const Tensor* x) except NULL nogil:
     return flags
 
 
+cdef int64_t count_flags(const char* flags, int64_t size) noexcept nogil:
+    """A byte holds the count of each short run, so that the compiler adds many at once."""
+    cdef int64_t run, i, count = 0
+    cdef unsigned char in_run
+    for run in range(size // 128):
+        in_run = 0
+        for i in range(128):
+            in_run += flags[128 * run + i] != 0
+        count += in_run
+    for i in range(size & -128, size):
+        count += flags[i] != 0
+    return count
+
+
+cdef inline int64_t next_flag(const char* flags, int64_t i, int64_t end) noexcept nogil:
+    """The first one from `i` on that is set, or `end`. It looks at eight at a time."""
+    cdef uint64_t word
+    while i + 8 <= end and not flags[i]:
+        memcpy(&word, flags + i, 8)
+        if word:
+            break
+        i += 8
+    while i < end and not flags[i]:
+        i += 1
+    return i
+
+
 cdef class Where(Kernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Tensor* x = call.inputs[0]
         cdef int64_t position[MAX_RANK]
-        cdef int64_t i, count = 0
+        cdef int64_t i, count
         cdef int axis, last = x.shape.rank - 1
         if x.dtype != BOOL and x.dtype != FLOAT32 and x.dtype != INT32 and x.dtype != INT64:
             return DECLINED
         cdef const char* flags = nonzero_flags(call, x)
-        for i in range(x.size):
-            count += flags[i] != 0
+        count = count_flags(flags, x.size)
         cdef int64_t* found = <int64_t*>new_matrix(call, 0, INT64, count, x.shape.rank)
         cdef int64_t* end = found + count * x.shape.rank
         for axis in range(last):
             position[axis] = 0
         while found != end:
-            for i in range(x.shape.dims[last]):
-                if flags[i]:
-                    for axis in range(last):
-                        found[axis] = position[axis]
-                    found[last] = i
-                    found += last + 1
+            i = next_flag(flags, 0, x.shape.dims[last])
+            while i < x.shape.dims[last]:
+                for axis in range(last):
+                    found[axis] = position[axis]
+                found[last] = i
+                found += last + 1
+                i = next_flag(flags, i + 1, x.shape.dims[last])
             flags += x.shape.dims[last]
             for axis in range(last - 1, -1, -1):
                 position[axis] += 1
