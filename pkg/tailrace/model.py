@@ -38,7 +38,7 @@ def load(
     `signature` is the one that `predict` calls. `threads` bounds the threads of one call, and is by default the
     cores that the process may use. `ops` registers ops for this model alone. `seed` makes random ops repeatable.
     """
-    definition = read_model(source, tags=tags, checkpoint=checkpoint)
+    definition = read_model(source, tags=tags, checkpoint=checkpoint, limits=limits)
     return Model(definition, signature=signature, threads=threads, ops=ops, limits=limits, seed=seed)
 
 

@@ -14,6 +14,7 @@ from weakref import ref
 
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.formats.files import ModelFiles
+from tailrace.limits import Limits
 
 
 class FunctionName(str):
@@ -130,7 +131,8 @@ class ModelSource(NamedTuple):
     files: ModelFiles
     name: str  # of the main file
     tags: frozenset[str]
-    checkpoint: Any  # what `open_checkpoint` takes, or None
+    checkpoint: Any  # what `open_checkpoint` takes, a Keras weights file, or None
+    limits: Limits = Limits()
 
 
 class SavedVariables(Protocol):

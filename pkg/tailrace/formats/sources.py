@@ -11,6 +11,7 @@ from tailrace.errors import InvalidArgumentError, ModelFormatError
 from tailrace.formats.definitions import ModelDef, ModelSource
 from tailrace.formats.files import FolderFiles, MemoryFiles, ModelFiles
 from tailrace.formats.foreign import BY_EXTENSION
+from tailrace.limits import Limits, checked
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | Mapping[str, bytes]"
 
@@ -48,13 +49,15 @@ def read_model(
     *,
     tags: Iterable[str] = ("serve",),
     checkpoint: "str | os.PathLike[str] | Mapping[str, bytes] | None" = None,
+    limits: Limits | None = None,
 ) -> ModelDef:
     """Read a model from a file, a folder, the bytes of a GraphDef, or a mapping of file names to bytes."""
-    return read_request(ModelSource(*_locate(source), frozenset([tags] if isinstance(tags, str) else tags), checkpoint))
+    wanted = frozenset([tags] if isinstance(tags, str) else tags)
+    return read_request(ModelSource(*_locate(source), wanted, checkpoint, checked(limits)))
 
 
 def read_request(request: ModelSource) -> ModelDef:
-    files, name, _, checkpoint = request
+    files, name, _, checkpoint, _ = request
     _refuse_by_extension(files, name)
     found = _format_of(name) or _FROZEN
     if checkpoint is not None and not found.takes_checkpoint:

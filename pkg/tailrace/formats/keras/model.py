@@ -13,7 +13,6 @@ from tailrace.formats.keras.owners import Owner
 from tailrace.formats.keras.tracing import Tracer
 from tailrace.formats.nodes import DEFAULT_SIGNATURE, Malformed
 from tailrace.formats.tensors import read_only, stored
-from tailrace.limits import Limits
 
 
 def read(source: ModelSource) -> ModelDef:
@@ -28,7 +27,7 @@ def read(source: ModelSource) -> ModelDef:
         spec = read_architecture(contents.config, contents.version)
         assert spec.wiring is not None
         model = Owner(spec, "", ("",), spec.trainable)
-        graph = NodeBuilder(Limits().max_nodes)
+        graph = NodeBuilder(source.limits.max_nodes)
         inputs, outputs = Tracer(graph, contents.version, origin, asset).trace(model)
         weights: dict[str, Array | StoredTensor] = {}
         for slot, found in contents.bind(model):
