@@ -45,6 +45,8 @@ class LayerSpec(NamedTuple):
     calls: Sequence[Arguments] = ()
     wiring: Wiring | None = None  # if it is a model
     is_custom: bool = False  # whether the file says that it is no class of Keras
+    built_for: Any = None  # the shape of its first argument, or a nest of shapes, where the file notes it
+    stated: Mapping[str, Any] | None = None  # the config as the file has it
 
 
 def leaves(nest: Any) -> Iterator[Any]:

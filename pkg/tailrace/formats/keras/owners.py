@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tailrace.dtypes import PartialShape
 from tailrace.formats.builder import Tensor
@@ -28,6 +28,8 @@ class Owner:
         self.paths = paths  # where a .weights.h5 file may have it, such as "layers/functional/layers/lstm"
         self.trainable = trainable
         self.slots: dict[str, Slot] = {}
+        self.takes_any = False  # a custom layer, which gets whatever weights are stored for it
+        self.found: list[Any] = []  # those, each a binding.Stored
         self.parts: dict[str, Owner] = {}
         if spec.wiring is not None:
             for layer, place in zip(spec.wiring.layers, places_of(spec.wiring.layers)):
