@@ -88,11 +88,14 @@ class Call:
 
 
 class LayerDef:
-    def __init__(self, function: Callable[..., Any], passes_mask: bool, casts: bool, ignores: str) -> None:
+    def __init__(
+        self, function: Callable[..., Any], passes_mask: bool, casts: bool, ignores: str, verbatim: bool = False
+    ) -> None:
         code = function.__code__
         self.function = function
         self.passes_mask = passes_mask
         self.casts = casts
+        self.verbatim = verbatim
         self.parameters: Sequence[str] = code.co_varnames[1 : code.co_argcount]
         self._settings = frozenset(code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount])
         self._ignored = _HARMLESS.union(ignores.split())
@@ -109,14 +112,17 @@ LAYERS: dict[str, LayerDef] = {}
 
 
 def layer(
-    *kinds: str, passes_mask: bool = False, casts: bool = True, ignores: str = ""
+    *kinds: str, passes_mask: bool = False, casts: bool = True, ignores: str = "", verbatim: bool = False
 ) -> Callable[[Function], Function]:
-    """With `passes_mask`, outputs have the mask of the first argument. With `casts`, floats come in `call.dtype`."""
+    """With `passes_mask`, outputs have the mask of the first argument. With `casts`, floats come in `call.dtype`.
+
+    With `verbatim`, the function gets just the call's arguments, and reads `call.spec.config` itself.
+    """
 
     def define(function: Function) -> Function:
         for kind in kinds:
             assert kind not in LAYERS, f"{kind} is defined twice"
-            LAYERS[kind] = LayerDef(function, passes_mask, casts, ignores)
+            LAYERS[kind] = LayerDef(function, passes_mask, casts, ignores, verbatim)
         return function
 
     return define

@@ -124,6 +124,9 @@ class Tracer:
     def _apply_built_in(self, owner: Owner, definition: LayerDef, arguments: Arguments) -> Any:
         call = Call(self, owner)
         args, kwargs = arguments.args, dict(arguments.kwargs)
+        if definition.verbatim:
+            results = definition.function(call, *args, **kwargs)
+            return map_leaves(lambda each: self._attach(Masked(each, None)), results)
         if definition.casts:
             args, kwargs = map_leaves(lambda value: self._autocast(value, call.dtype), [args, kwargs])
         mask = kwargs.pop("mask", None)
