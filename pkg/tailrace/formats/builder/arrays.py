@@ -77,3 +77,18 @@ def index(x: Tensor, *items: Any) -> Tensor:
             ranges.append((item, item + 1, 1))
     begin, end, strides = zip(*ranges)
     return x.graph.op("StridedSlice", x, begin, end, strides, **masks)
+
+
+def with_sizes(x: Tensor, sizes: Sequence[Length]) -> Tensor:
+    """A reshape to sizes that are all stated, so that it also holds for an empty tensor."""
+    return reshape(x, sizes).known_as([size if isinstance(size, int) else None for size in sizes])
+
+
+def merge_leading(x: Tensor) -> Tensor:
+    """The first two axes as one."""
+    return with_sizes(x, [size_of(x, 0) * size_of(x, 1), *(size_of(x, axis) for axis in range(2, x.rank))])
+
+
+def split_leading(x: Tensor, like: Tensor) -> Tensor:
+    """The first axis as the first two of `like`."""
+    return with_sizes(x, [size_of(like, 0), size_of(like, 1), *(size_of(x, axis) for axis in range(1, x.rank))])
