@@ -1,0 +1,125 @@
+"""Layers that change the size of images."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tailrace.formats.builder import Tensor
+from tailrace.formats.builder.arrays import cast, expand, index, shape_of, squeeze, transpose, where
+from tailrace.formats.keras.table import Call, layer
+
+IGNORED = "bounding_box_format"
+_KERNELS = {
+    "bilinear": "triangle",
+    "bicubic": "keyscubic",
+    **{name: name for name in ("lanczos3", "lanczos5", "gaussian", "mitchellcubic")},
+}
+_PLAIN_OPS = {"bilinear": "ResizeBilinear", "bicubic": "ResizeBicubic"}
+Size = tuple[int, int]
+
+
+def on_batch(call: Call, x: Any, data_format: str | None, change: Callable[[Tensor], Tensor]) -> Tensor:
+    """`change` gets and gives a batch with the channels last."""
+    if not isinstance(x, Tensor) or x.rank not in (3, 4):
+        raise ValueError("it takes an image or a batch of images, as one tensor of rank 3 or 4")
+    batch = cast(x if x.rank == 4 else expand(x, 0), call.dtype)
+    if data_format == "channels_first":
+        batch = transpose(change(transpose(batch, (0, 2, 3, 1))), (0, 3, 1, 2))
+    else:
+        batch = change(batch)
+    return cast(batch if x.rank == 4 else squeeze(batch, 0), call.dtype)
+
+
+def _extent(images: Tensor) -> Tensor:
+    return index(shape_of(images), slice(1, 3))
+
+
+def _with_size(result: Tensor, images: Tensor, size: Size) -> Tensor:
+    return result.known_as([images.length(0), *size, images.length(3)])
+
+
+def _resized(images: Tensor, size: Size, method: str = "bilinear", antialias: bool = False) -> Tensor:
+    """As tf.image.resize does."""
+    op = images.graph.op
+    if method == "nearest":
+        result = op("ResizeNearestNeighbor", images, size, half_pixel_centers=True)
+    elif method == "area":
+        result = op("ResizeArea", images, size)
+    elif method in _PLAIN_OPS and not antialias:
+        result = op(_PLAIN_OPS[method], images, size, half_pixel_centers=True)
+    elif method in _KERNELS:
+        scale = np.array(size, np.float32) / cast(_extent(images), "float32")
+        result = op(
+            "ScaleAndTranslate", images, size, scale, [0.0, 0.0], kernel_type=_KERNELS[method], antialias=antialias
+        )
+    else:
+        raise ValueError(f"its interpolation is {method!r}, which tailrace does not know")
+    return _with_size(result, images, size)
+
+
+def _in_proportion(images: Tensor, size: Size) -> Tensor:
+    """The height that would give the images' width the proportions of `size`, and likewise the width."""
+    crosswise = images.graph.op("ReverseV2", _extent(images), [0])
+    return cast(cast(crosswise * size, "float32") / size[::-1], "int32")
+
+
+def _largest_crop(images: Tensor, size: Size) -> Tensor:
+    op = images.graph.op
+    return op("Maximum", op("Minimum", _extent(images), _in_proportion(images, size)), 1)
+
+
+def _middle(images: Tensor, extent: Tensor) -> Tensor:
+    op = images.graph.op
+    start = op("FloorDiv", _extent(images) - extent, 2)
+    return op("Slice", images, op("Pad", start, [[1, 1]]), op("PadV2", extent, [[1, 1]], -1))
+
+
+def _padded(images: Tensor, size: Size, fill: float) -> Tensor:
+    graph = images.graph
+    missing = graph.op("Maximum", _in_proportion(images, size) - _extent(images), 0)
+    margins = graph.op("Pad", graph.op("FloorDiv", missing, 2), [[1, 1]])
+    return graph.op("PadV2", images, graph.op("Pack", margins, margins, axis=1), graph.tensor(fill, images.dtype))
+
+
+@layer("Resizing", ignores=f"{IGNORED} fill_mode")
+def resizing(
+    call: Call,
+    x: Tensor,
+    *,
+    height: int,
+    width: int,
+    interpolation: str = "bilinear",
+    crop_to_aspect_ratio: bool = False,
+    pad_to_aspect_ratio: bool = False,
+    fill_value: float = 0.0,
+    antialias: bool = False,
+    data_format: str | None = None,
+) -> Tensor:
+    size = (height, width)
+
+    def change(images: Tensor) -> Tensor:
+        fitted = images
+        if crop_to_aspect_ratio:
+            fitted = _middle(images, _largest_crop(images, size))
+        elif pad_to_aspect_ratio:
+            fitted = _padded(images, size, fill_value)
+        return _with_size(_resized(fitted, size, interpolation.lower(), antialias), images, size)
+
+    return on_batch(call, x, data_format, change)
+
+
+@layer("CenterCrop", ignores=IGNORED)
+def center_crop(call: Call, x: Tensor, *, height: int, width: int, data_format: str | None = None) -> Tensor:
+    """An image that is too small is cropped to the proportions and then enlarged."""
+    size = (height, width)
+
+    def change(images: Tensor) -> Tensor:
+        wanted = call.graph.tensor(size)
+        if (images.length(1) or 0) >= height and (images.length(2) or 0) >= width:
+            return _with_size(_middle(images, wanted), images, size)
+        fits = call.op("All", call.op("GreaterEqual", _extent(images), wanted), 0)
+        cropped = _middle(images, where(fits, wanted, _largest_crop(images, size)))
+        return _with_size(_resized(cropped, size), images, size)
+
+    return on_batch(call, x, data_format, change)
