@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tailrace.dtypes import numpy_dtype
 from tailrace.formats.builder import Tensor
 from tailrace.formats.builder.arrays import cast, where
 from tailrace.formats.keras.layers.preprocessing.categories import Salt, hash_bucket
@@ -47,7 +48,7 @@ class Vocabulary:
             tokens.append(indexing.mask_token)
             indices.append(0 if indexing.mode == "int" else _NOWHERE)
         self.depth = padded_to or end
-        self._tokens = call.graph.tensor(np.array(tokens, object), indexing.dtype)
+        self._tokens = call.graph.tensor(np.array(tokens, numpy_dtype(indexing.dtype)), indexing.dtype)
         self._indices = call.graph.tensor(indices, "int64")
 
     def indices_of(self, x: Tensor) -> Tensor:

@@ -60,7 +60,7 @@ def text_vectorization(
     if mode == "int":
         y = _padded(call, ids, rows.splits, output_sequence_length)
     elif mode == "one_hot":
-        raise ValueError("the output_mode 'one_hot' is supported only without split and ngrams")
+        raise ValueError("with the output_mode 'one_hot' it gives a ragged tensor, which is not supported")
     else:
         y = known.weighted(count(ids, mode, known.depth, dtype, splits=rows.splits))
     outer = range(x.rank - 1 if split is None else x.rank)
