@@ -84,13 +84,13 @@ def _repeat(x: Tensor, axis: int, count: int) -> Tensor:
     return reshape(x.graph.op("Tile", expand(x, axis + 1), multiples), dims)
 
 
-def _enlarge(images: Tensor, factors: Sequence[int], interpolation: str) -> Tensor:
+def _enlarge(images: Tensor, factors: Sequence[int], interpolation: str, half_pixel_centers: bool) -> Tensor:
     op = images.graph.op
     size = [size_of(images, axis) * factor for axis, factor in enumerate(factors, 1)]
     if interpolation == "nearest":
         return op("ResizeNearestNeighbor", images, size, half_pixel_centers=True)
     if interpolation in ("bilinear", "bicubic"):
-        y = op(f"Resize{interpolation.title()}", images, size, half_pixel_centers=True)
+        y = op(f"Resize{interpolation.title()}", images, size, half_pixel_centers=half_pixel_centers)
     elif interpolation == "area":
         y = op("ResizeArea", images, size)
     elif interpolation in ("lanczos3", "lanczos5", "gaussian", "mitchellcubic"):
@@ -104,12 +104,13 @@ def _enlarge(images: Tensor, factors: Sequence[int], interpolation: str) -> Tens
 
 @layer("UpSampling1D", "UpSampling2D", "UpSampling3D")
 def up_sampling(
-    call: Call, x: Tensor, *, size: Ints = 2, data_format: str | None = None, interpolation: str = "nearest"
+    call: Call, x: Tensor, *, size: Ints = 2, data_format: str | None = None, interpolation: str = "nearest", half_pixel_centers: bool = True,
 ) -> Tensor:
+    """`half_pixel_centers` is no key of Keras: `dialects` adds it for the writers that resized without them."""
     factors = per_axis(size, spatial_rank(call.spec.kind, x), "size")
     x = to_channels_last(x, data_format)
     if len(factors) == 2:
-        y = _enlarge(x, factors, interpolation.lower())
+        y = _enlarge(x, factors, interpolation.lower(), half_pixel_centers)
         return from_channels_last(y if interpolation == "nearest" else cast(y, call.dtype), data_format)
     for axis, factor in enumerate(factors, 1):
         x = _repeat(x, axis, factor)
