@@ -11,11 +11,17 @@ def convolve(x, kernel, stride=1, padding="valid", dilation=1):
     sizes = kernel.shape[:-2]
     spans = [(size - 1) * dilation + 1 for size in sizes]
     totals = [max(span - 1 - (length - 1) % stride, 0) for span, length in zip(spans, x.shape[1:])]
-    pads = {"valid": [(0, 0)] * len(sizes), "causal": [(spans[0] - 1, 0)], "same": [(n // 2, n - n // 2) for n in totals]}
+    pads = {
+        "valid": [(0, 0)] * len(sizes),
+        "causal": [(spans[0] - 1, 0)],
+        "same": [(n // 2, n - n // 2) for n in totals],
+    }
     x = np.pad(x, [(0, 0), *pads[padding], (0, 0)])
     total = 0
     for tap in np.ndindex(sizes):
-        cuts = (slice(at * dilation, n - span + at * dilation + 1, stride) for at, n, span in zip(tap, x.shape[1:], spans))
+        cuts = (
+            slice(at * dilation, n - span + at * dilation + 1, stride) for at, n, span in zip(tap, x.shape[1:], spans)
+        )
         total = total + x[(slice(None), *cuts)] @ kernel[tap]
     return total
 
@@ -72,7 +78,13 @@ def test_depthwise_and_separable(normal, data_format, rank, stride, padding, dil
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize(
     ("stride", "padding", "dilation", "extra", "length"),
-    [(2, "same", 1, None, 6), (2, "same", 1, 0, 5), (2, "valid", 1, 1, 8), (4, "valid", 1, None, 12), (1, "valid", 2, None, 7)],
+    [
+        (2, "same", 1, None, 6),
+        (2, "same", 1, 0, 5),
+        (2, "valid", 1, 1, 8),
+        (4, "valid", 1, None, 12),
+        (1, "valid", 2, None, 7),
+    ],
 )
 def test_transposed_convolution_is_the_adjoint(normal, data_format, rank, stride, padding, dilation, extra, length):
     x, kernel, probe = normal(1, *[3] * rank, 2), normal(*[3] * rank, 4, 2), normal(1, *[length] * rank, 4)
@@ -108,7 +120,12 @@ def test_locally_connected(normal, data_format, implementation):
 
 @pytest.mark.parametrize(
     ("config", "cause"),
-    [({"groups": 3}, "3 groups"), ({"strides": 0}, "strides"), ({"padding": "full"}, "'full'"), ({"data_format": "th"}, "'th'")],
+    [
+        ({"groups": 3}, "3 groups"),
+        ({"strides": 0}, "strides"),
+        ({"padding": "full"}, "'full'"),
+        ({"data_format": "th"}, "'th'"),
+    ],
 )
 def test_bad_settings_are_named(normal, config, cause):
     with pytest.raises(tailrace.ModelFormatError, match=cause):

@@ -29,12 +29,12 @@ def test_batch_normalization(rng, x, axis, stored, spread, renorm):
     np.testing.assert_allclose(y, (x - mean) / np.sqrt(variance + 1e-3) * gamma + beta, atol=1e-5)
 
 
-@pytest.mark.parametrize("version", ["2.15.0", "3.16.0"])
-def test_only_keras_2_keeps_training_true(rng, x, version):
+@pytest.mark.parametrize("trainable", [True, False])
+def test_a_call_with_training_true_uses_the_batch_unless_frozen(rng, x, trainable):
     mean, variance = weights = positive(rng, 2, (6,))
     config = {"center": False, "scale": False, "kwargs": {"training": True}}
-    y = run_layer("BatchNormalization", x, version=version, weights=weights, **config)
-    expected = standardized(x, (0, 1, 2)) if version < "3" else (x - mean) / np.sqrt(variance + 1e-3)
+    y = run_layer("BatchNormalization", x, trainable=trainable, weights=weights, **config)
+    expected = standardized(x, (0, 1, 2)) if trainable else (x - mean) / np.sqrt(variance + 1e-3)
     np.testing.assert_allclose(y, expected, atol=1e-5)
 
 

@@ -27,11 +27,20 @@ def test_padding_does_not_count(x, rank, stem, reduce):
 
 @REDUCTIONS
 @pytest.mark.parametrize("length", [6, None])
-@pytest.mark.parametrize("windows", [[(0, 3), (3, 6)], [(0, 2), (1, 3), (2, 4), (3, 5), (4, 6)], [(0, 1), (0, 2), (1, 3), (2, 4), (3, 5), (4, 6), (5, 6)]])
+@pytest.mark.parametrize(
+    "windows",
+    [
+        [(0, 3), (3, 6)],
+        [(0, 2), (1, 3), (2, 4), (3, 5), (4, 6)],
+        [(0, 1), (0, 2), (1, 3), (2, 4), (3, 5), (4, 6), (5, 6)],
+    ],
+)
 def test_adaptive_pooling(x, rank, stem, reduce, length, windows):
     model = KerasModel()
     fed = model.input("x", (None, *[length] * rank, 3))
-    (y,) = model.load(model.add(f"Adaptive{stem}Pooling{rank}D", fed, output_size=len(windows))).predict({"x": x}).values()
+    (y,) = (
+        model.load(model.add(f"Adaptive{stem}Pooling{rank}D", fed, output_size=len(windows))).predict({"x": x}).values()
+    )
     np.testing.assert_allclose(y, pooled(x, reduce, windows), atol=1e-6)
 
 

@@ -111,7 +111,9 @@ def locally_connected(
     first = is_channels_first(data_format)
     kernels = _KERNEL_READERS[implementation](call, axes, channels, filters, first)
     y = call.op("Einsum", _patches(x, axes, channels), kernels, equation="bptc,ptcf->bpf", N=2)
-    y = from_channels_last(reshape(y, [-1, *counts, filters]).known_as([x.facts.dims[0], *counts, filters]), data_format)
+    y = from_channels_last(
+        reshape(y, [-1, *counts, filters]).known_as([x.facts.dims[0], *counts, filters]), data_format
+    )
     if use_bias:
         bias = call.weight("bias", (*counts, filters))
         y = y + (reshape(bias, [filters, *counts]) if first else bias)  # Keras reshapes it, and does not transpose

@@ -140,8 +140,8 @@ def batch_normalization(
     for name in ("moving_stddev", "renorm_mean", "renorm_stddev") if renorm else ():
         _exact_weight(call, name, shape, False)
     wide = cast(x, _wide_dtype(x))
-    # A call that states `training=True` holds at inference too in Keras 2. Keras 3's `predict` overrides it.
-    if not (training and call.spec.trainable and call.is_keras_2):
+    # A call that states `training=True` holds at inference too, as pix2pix needs.
+    if not (training and call.spec.trainable):
         return cast(batch_normalize(wide, mean, variance, axes, beta, gamma, epsilon), call.dtype)
     if renorm or virtual_batch_size:
         raise ValueError("training=True is not supported with renorm or virtual_batch_size")

@@ -104,7 +104,13 @@ def _enlarge(images: Tensor, factors: Sequence[int], interpolation: str, half_pi
 
 @layer("UpSampling1D", "UpSampling2D", "UpSampling3D")
 def up_sampling(
-    call: Call, x: Tensor, *, size: Ints = 2, data_format: str | None = None, interpolation: str = "nearest", half_pixel_centers: bool = True,
+    call: Call,
+    x: Tensor,
+    *,
+    size: Ints = 2,
+    data_format: str | None = None,
+    interpolation: str = "nearest",
+    half_pixel_centers: bool = True,
 ) -> Tensor:
     """`half_pixel_centers` is no key of Keras: `dialects` adds it for the writers that resized without them."""
     factors = per_axis(size, spatial_rank(call.spec.kind, x), "size")
