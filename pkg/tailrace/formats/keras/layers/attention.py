@@ -95,7 +95,7 @@ def attention(
     masks = [_expanded(value_mask, -2)]
     if causal or use_causal_mask:
         masks.append(call.op("GreaterEqual", _distances(call, size_of(query, -2), size_of(key, -2)), 0))
-    weights = _softmax(call, scores, _all_of(masks), adds=call.is_keras_2, zeroes=True)
+    weights = _softmax(call, scores, _all_of(masks), adds=call.is_keras_2, zeroes=call.version >= (3, 16))
     output = call.op("BatchMatMulV2", weights, value)
     if query_mask is not None:
         output = where(expand(cast(query_mask, "bool"), -1), output, 0)

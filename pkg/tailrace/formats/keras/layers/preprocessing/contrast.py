@@ -62,7 +62,9 @@ def adaptive_equalization(
         padded = call.op("MirrorPad", slots, reshape(call.graph.tensor(margins), [4, 2]), mode="SYMMETRIC")
         own = [call.op("FloorDiv", _below(side * count), side) for side, count in ((tall, rows), (wide, columns))]
         size = batch * channels * (rows * columns * _LEVELS)
-        counts = call.op("Bincount", reshape(in_tiles(padded, *own), [-1]), size, call.graph.tensor([], "float32"), T="float32")
+        counts = call.op(
+            "Bincount", reshape(in_tiles(padded, *own), [-1]), size, call.graph.tensor([], "float32"), T="float32"
+        )
         curves = _curves(reshape(counts, [-1, _LEVELS]), cast(tall * wide, "float32"), clip_limit)
         parts = [
             call.op("GatherV2", curves, in_tiles(slots, row, column), 0, Tparams="float32")

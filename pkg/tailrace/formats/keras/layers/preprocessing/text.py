@@ -113,5 +113,7 @@ def _ngrams(call: Call, rows: Rows, widths: Sequence[int]) -> Rows:
 
 def _padded(call: Call, ids: Tensor, splits: Tensor, length: int | None) -> Tensor:
     shape = np.array([-1, -1 if length is None else length], np.int64)
-    padded = call.op("RaggedTensorToTensor", shape, ids, np.int64(0), splits, T="int64", row_partition_types=["ROW_SPLITS"])
+    padded = call.op(
+        "RaggedTensorToTensor", shape, ids, np.int64(0), splits, T="int64", row_partition_types=["ROW_SPLITS"]
+    )
     return padded.known_as([None, length])

@@ -17,6 +17,7 @@ from tailrace.formats.keras.layers.recurrent.cells import (
     make_cell,
 )
 from tailrace.formats.keras.layers.recurrent.steps import KeptStates, run_steps, zeros_of_step
+from tailrace.formats.keras.layers.windows import from_channels_last, is_channels_first, to_channels_last
 from tailrace.formats.keras.table import Call, Masked, layer
 
 _CONVOLUTION_KEYS = "filters kernel_size strides padding dilation_rate"
@@ -120,11 +121,13 @@ def recurrent(
         raise ValueError("it is called with constants, which no built-in cell takes")
     x, states, mask = split_arguments(sequences, initial_state, mask)
     counts = None if mask is None else _in_order_of_steps(cast(mask, "bool"), time_major, go_backwards)
-    if data_format == "channels_first":
+    if states and not call.is_keras_2 and mask is call.mask_of(x):
+        counts = None  # given initial states, Keras 3 heeds only a mask that the call states
+    if is_channels_first(data_format):
         if mask is not None and mask.rank > 2:
             raise ValueError("with channels_first, its mask must have one value for each step")
         x = _move_axis(x, 2, -1)
-        states = [_move_axis(state, 1, -1) for state in states]
+        states = [to_channels_last(state, data_format) for state in states]
     if call.is_keras_2 and call.spec.kind in _CONVOLUTIONAL:
         zero_output_for_mask = False  # these layers have the option, and do not act on it
 
@@ -145,7 +148,7 @@ def recurrent(
     output, *states = results if return_state else results[:1]
     if return_sequences and not time_major:
         output = _move_axis(output, 0, 1)
-    if data_format == "channels_first":
+    if is_channels_first(data_format):
         output = _move_axis(output, -1, 2 if return_sequences else 1)
-        states = [_move_axis(state, -1, 1) for state in states]
+        states = [from_channels_last(state, data_format) for state in states]
     return [Masked(output, mask if return_sequences else None), *states]
