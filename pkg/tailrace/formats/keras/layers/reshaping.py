@@ -8,6 +8,7 @@ import numpy as np
 
 from tailrace.formats.builder import Tensor
 from tailrace.formats.builder.arrays import cast, expand, index, reshape, size_of, transpose
+from tailrace.formats.builder.images import resize
 from tailrace.formats.keras.layers.windows import (
     Ints,
     from_channels_last,
@@ -84,24 +85,6 @@ def _repeat(x: Tensor, axis: int, count: int) -> Tensor:
     return reshape(x.graph.op("Tile", expand(x, axis + 1), multiples), dims)
 
 
-def _enlarge(images: Tensor, factors: Sequence[int], interpolation: str, half_pixel_centers: bool) -> Tensor:
-    op = images.graph.op
-    size = [size_of(images, axis) * factor for axis, factor in enumerate(factors, 1)]
-    if interpolation == "nearest":
-        return op("ResizeNearestNeighbor", images, size, half_pixel_centers=True)
-    if interpolation in ("bilinear", "bicubic"):
-        y = op(f"Resize{interpolation.title()}", images, size, half_pixel_centers=half_pixel_centers)
-    elif interpolation == "area":
-        y = op("ResizeArea", images, size)
-    elif interpolation in ("lanczos3", "lanczos5", "gaussian", "mitchellcubic"):
-        scale = [float(factor) for factor in factors]
-        y = op("ScaleAndTranslate", images, size, scale, [0.0, 0.0], kernel_type=interpolation, antialias=False)
-    else:
-        raise ValueError(f"its interpolation {interpolation!r} is not known")
-    batch, _, _, channels = images.facts.dims
-    return y.known_as([batch, *(each if isinstance(each, int) else None for each in size), channels])
-
-
 @layer("UpSampling1D", "UpSampling2D", "UpSampling3D")
 def up_sampling(
     call: Call,
@@ -116,7 +99,8 @@ def up_sampling(
     factors = per_axis(size, spatial_rank(call.spec.kind, x), "size")
     x = to_channels_last(x, data_format)
     if len(factors) == 2:
-        y = _enlarge(x, factors, interpolation.lower(), half_pixel_centers)
+        lengths = [size_of(x, axis) * factor for axis, factor in enumerate(factors, 1)]
+        y = resize(x, lengths, interpolation.lower(), half_pixel_centers=half_pixel_centers)
         return from_channels_last(y if interpolation == "nearest" else cast(y, call.dtype), data_format)
     for axis, factor in enumerate(factors, 1):
         x = _repeat(x, axis, factor)
