@@ -14,7 +14,7 @@ from tailrace.formats.nodes import DEFAULT_SIGNATURE
 from tailrace.limits import Limits, checked
 from tailrace.runtime.environment import Environment
 from tailrace.runtime.processors import usable_cores
-from tailrace.runtime.registry import OpFunction, check_op
+from tailrace.runtime.registry import REGISTRY, OpFunction, check_op
 from tailrace.runtime.runner import Key, Runner
 from tailrace.signature import Signature
 
@@ -38,7 +38,8 @@ def load(
     `signature` is the one that `predict` calls. `threads` bounds the threads of one call, and is by default the
     cores that the process may use. `ops` registers ops for this model alone. `seed` makes random ops repeatable.
     """
-    definition = read_model(source, tags=tags, checkpoint=checkpoint, limits=limits)
+    defined = [*REGISTRY.ops, *(ops or ())]
+    definition = read_model(source, tags=tags, checkpoint=checkpoint, limits=limits, defined_ops=defined)
     return Model(definition, signature=signature, threads=threads, ops=ops, limits=limits, seed=seed)
 
 

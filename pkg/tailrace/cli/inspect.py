@@ -16,6 +16,7 @@ EXAMPLES = """examples:
   tailrace inspect exported --json
   tailrace inspect runs/model.ckpt-77
 """
+_WIDEST_COLUMN = 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +58,18 @@ def main(arguments: argparse.Namespace) -> None:
 
 def _spec(spec: dict[str, Any]) -> str:
     sizes = "..." if spec["shape"] is None else ", ".join("?" if size is None else str(size) for size in spec["shape"])
-    return f"{spec['dtype']}[{sizes}]"
+    return f"{spec['dtype'] or '?'}[{sizes}]"
+
+
+def _layer_lines(layers: list[dict[str, Any]]) -> Iterator[str]:
+    rows = [("layer", "class", "output", "parameters", "connected to")]
+    for layer in layers:
+        outputs = ", ".join(map(_spec, layer["outputs"]))
+        rows.append((layer["name"], layer["class"], outputs, f"{layer['parameters']:,}", ", ".join(layer["inputs"])))
+    rows.append(("total", "", "", f"{sum(layer['parameters'] for layer in layers):,}", ""))
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows)]
+    for name, kind, outputs, count, inputs in rows:
+        yield f"{name:{widths[0]}}  {kind:{widths[1]}}  {outputs:{widths[2]}}  {count:>{widths[3]}}  {inputs}".rstrip()
 
 
 def _checkpoint_lines(facts: dict[str, Any]) -> Iterator[str]:
@@ -81,6 +93,8 @@ def _model_lines(facts: dict[str, Any]) -> Iterator[str]:
         width = max(map(len, [*signature["inputs"], *signature["outputs"], ""]))
         for side, ports in signature.items():
             yield from (f"  {side[:-1]:6}  {key:{width}}  {_spec(spec)}" for key, spec in ports.items())
+    if "layers" in facts:
+        yield from ("", *_layer_lines(facts["layers"]))
     yield from ("", "ops")
     counts = ", ".join(f"{op}\N{NO-BREAK SPACE}{count}" for op, count in facts["ops"].items())
     yield from (f"  {line}".replace("\N{NO-BREAK SPACE}", " ") for line in textwrap.wrap(counts, 100))

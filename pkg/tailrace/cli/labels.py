@@ -1,20 +1,43 @@
 """The best classes of a model's scores, by name."""
 
+import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 import numpy as np
 
 from tailrace.cli.inputs import ending
-from tailrace.cli.text import read_json, read_lines
+from tailrace.cli.text import decode_text, parse_json, read_text, split_lines
 from tailrace.dtypes import Array
-from tailrace.errors import InvalidArgumentError, printable
+from tailrace.errors import InvalidArgumentError, ModelFormatError, printable
+from tailrace.formats.files import beside
+from tailrace.model import Model
 
 
-def read_labels(path: str) -> list[str]:
+def _without_numbers(lines: list[str]) -> list[str]:
+    """Lines such as "0 cat" lose their numbers, if all of them count up from 0."""
+    parts = [line.split(None, 1) for line in lines]
+    is_numbered = all(len(part) == 2 and part[0] == str(number) for number, part in enumerate(parts))
+    return [part[1] for part in parts] if is_numbered else lines
+
+
+def _text_of(path: str, model: Model) -> str:
+    """A file that is not on disk may be among the model's own, as in an archive."""
+    request = model._runner.model.request
+    if request is not None and path != "-" and not os.path.exists(path):
+        with suppress(ModelFormatError):  # a path that leads out of the model's folder
+            for name in (beside(request.name, path), path):
+                if request.files.exists(name):
+                    return decode_text(request.files.read(name), request.files.describe(name))
+    return read_text(path)
+
+
+def read_labels(path: str, model: Model) -> list[str]:
     """One on each line, or in JSON a list or an object by class number."""
+    text = _text_of(path, model)
     if ending(path) != ".json":
-        return [line.strip() for line in read_lines(path)]
-    labels = read_json(path)
+        return _without_numbers([line.strip() for line in split_lines(text, path)])
+    labels = parse_json(text, path)
     if isinstance(labels, dict) and labels.keys() == {str(number) for number in range(len(labels))}:
         labels = [labels[str(number)] for number in range(len(labels))]
     if not isinstance(labels, list):

@@ -23,6 +23,7 @@ EXAMPLES = """examples:
   tailrace run examples/digits/model --input image=examples/digits/images.npy
   tailrace run examples/sentiment/model --input "What a wonderful film"
   tailrace run mobilenet --input cat.jpg --scale -1,1 --labels imagenet.txt --top 3
+  tailrace run converted_keras.zip --input cat.jpg --scale=-1,1 --labels labels.txt
   tailrace run frozen.pb --input x=x.npy --input keep_prob=1 --output logits -o results.npz
   echo '{"instances": ["dull", "superb"]}' | tailrace run examples/sentiment/model --input -
   tailrace run exported --input rows.jsonl -o predictions.jsonl
@@ -41,8 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     source, destination = request_source(arguments), arguments.destination
-    labels = None if arguments.labels is None else read_labels(arguments.labels)
-    classifies = bool(labels is not None or arguments.top)
+    classifies = bool(arguments.labels is not None or arguments.top)
 
     def finish(results: Results) -> Results:
         return top_classes(results, labels, arguments.top or 5) if classifies else results
@@ -50,6 +50,7 @@ def main(arguments: argparse.Namespace) -> None:
     if source not in (None, "-") and os.path.exists(destination or "") and os.path.samefile(source, destination):
         raise InvalidArgumentError(f"-o would overwrite the input {source}")
     with load_model(arguments) as model:
+        labels = None if arguments.labels is None else read_labels(arguments.labels, model)
         if source is not None and ending(source) in JSON_LINES_ENDINGS:
             return _stream(Call(model, arguments.output), source, finish, arguments)
         if source is None:

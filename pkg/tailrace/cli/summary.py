@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from tailrace.cli.call import Call
 from tailrace.cli.samples import find_samples, guesses
+from tailrace.cli.skeletons import skeleton
 from tailrace.dtypes import TensorSpec, dtype_name
 from tailrace.errors import TailraceError
+from tailrace.formats.definitions import CUSTOM_LAYER, LayerSummary
 from tailrace.formats.nodes import DEFAULT_SIGNATURE
-from tailrace.graph.ir import MISSING
+from tailrace.graph.ir import MISSING, Node
 from tailrace.graph.order import callees
 from tailrace.model import Model
 from tailrace.ops.origins import origin
@@ -32,7 +34,7 @@ def _count_ops(call: Call, roots: list[str]) -> Counter[str]:
             name = pending.pop()
             if name in nodes and name not in seen:
                 seen.add(name)
-                counts[nodes[name].op] += 1
+                counts[nodes[name].attrs["layer"].kind if nodes[name].op == CUSTOM_LAYER else nodes[name].op] += 1
                 pending += [*nodes[name].controls, *(ref.node for ref in nodes[name].inputs)]
                 for callee in set(callees(nodes[name], graph.functions)) - functions:
                     functions.add(callee)
@@ -41,19 +43,28 @@ def _count_ops(call: Call, roots: list[str]) -> Counter[str]:
 
 
 def _missing_ops(call: Call) -> dict[str, dict[str, Any]]:
-    missing: dict[str, dict[str, Any]] = {}
+    nodes: dict[str, list[Node]] = {}
     for node in call.runner.lower(call.key(call.inputs)).walk():
-        if node.op == MISSING and node.label not in missing:
-            attrs, inputs = sorted(node.attrs["attrs"]), "".join(f"x{i}, " for i in range(len(node.inputs)))
-            skeleton = [
-                f"@tailrace.register_op({node.label!r})",
-                f"def op_{len(missing) + 1}(node):",
-                f"    ({inputs.removesuffix(' ')}) = node.inputs" + f"  # node.attrs has {attrs}" * bool(attrs),
-                f"    raise NotImplementedError  # return {max(len(node.outputs), 1)} array(s)",
-            ]
-            about = {"node": node.name, "from": origin(node.label).removeprefix(", from ") or None}
-            missing[node.label] = {**about, "skeleton": "\n".join(skeleton)}
-    return missing
+        if node.op == MISSING:
+            nodes.setdefault(node.label, []).append(node)
+    return {
+        op: {
+            "node": found[0].name,
+            "from": None if "layer" in found[0].attrs else origin(op).removeprefix(", from ") or None,
+            "skeleton": skeleton(f"op_{number}", found),
+        }
+        for number, (op, found) in enumerate(nodes.items(), 1)
+    }
+
+
+def _layer(layer: LayerSummary) -> dict[str, Any]:
+    return {
+        "name": layer.name,
+        "class": layer.kind,
+        "outputs": [{"dtype": None, "shape": None} if spec is None else _spec(spec) for spec in layer.outputs],
+        "parameters": layer.parameters,
+        "inputs": list(layer.inputs),
+    }
 
 
 def _snippet(call: Call, options: dict[str, Any]) -> str:
@@ -93,6 +104,7 @@ def model_facts(model: Model, options: dict[str, Any]) -> dict[str, Any]:
             }
             for name, signature in model.signatures.items()
         },
+        **({"layers": [*map(_layer, definition.layers)]} if definition.layers else {}),
         "ops": dict(_count_ops(shown, roots).most_common()) if shown else {},
         "tables": {
             name: {"keys": dtype_name(table.key_dtype), "values": dtype_name(table.value_dtype), "size": len(table)}

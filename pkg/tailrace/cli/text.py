@@ -1,5 +1,6 @@
 """Text in and out: the files that a user wrote, and a model's values in a terminal."""
 
+import io
 import json
 import sys
 from collections.abc import Iterator
@@ -19,9 +20,18 @@ def open_text(path: str) -> Iterator[TextIO]:
         with open(sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
             yield file
     except UnicodeDecodeError as error:
-        raise InvalidArgumentError(
-            f"{path} is not text in UTF-8: save it with that encoding ({error.reason})"
-        ) from None
+        raise _not_utf8(path, error) from None
+
+
+def _not_utf8(origin: str, error: UnicodeDecodeError) -> InvalidArgumentError:
+    return InvalidArgumentError(f"{origin} is not text in UTF-8: save it with that encoding ({error.reason})")
+
+
+def decode_text(data: bytes, origin: str) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        raise _not_utf8(origin, error) from None
 
 
 def read_text(path: str) -> str:
@@ -30,12 +40,16 @@ def read_text(path: str) -> str:
 
 
 def read_lines(path: str) -> list[str]:
+    return split_lines(read_text(path), path)
+
+
+def split_lines(text: str, origin: str) -> list[str]:
     """Without the blank ones at the end."""
-    lines = read_text(path).split("\n")
+    lines = text.split("\n")
     while lines and not lines[-1].strip():
         lines.pop()
     if not lines:
-        raise InvalidArgumentError(f"{path} is empty")
+        raise InvalidArgumentError(f"{origin} is empty")
     return lines
 
 

@@ -89,6 +89,28 @@ class NodeDef(NamedTuple):
     attrs: Mapping[str, Any]
 
 
+CUSTOM_LAYER = "_CustomLayer"  # the op of a node whose attr `layer` is a CustomLayer
+
+
+class CustomLayer(NamedTuple):
+    """A Keras layer that is not built in. The op that the host registers under its `kind` runs it."""
+
+    kind: str
+    name: str
+    config: dict[str, Any]
+    dtype: str  # that it computes in
+    weights: Mapping[str, Array | StoredTensor]  # in Keras's order
+    masked: tuple[int, ...] = ()  # the inputs that have masks, which follow all the inputs
+
+
+class LayerSummary(NamedTuple):
+    name: str
+    kind: str
+    outputs: Sequence[TensorSpec | None]
+    parameters: int
+    inputs: Sequence[str]  # the layers that feed it
+
+
 class FunctionDef(NamedTuple):
     name: str
     parameters: tuple[str, ...]
@@ -104,6 +126,7 @@ class GraphDef(NamedTuple):
     nodes: Mapping[str, NodeDef]
     functions: Mapping[str, FunctionDef]
     op_outputs: Mapping[str, str]  # of ops that the file itself describes, in the notation of `ops.definition.op`
+    custom_classes: frozenset[str] = frozenset()  # an op that is registered as one of these overrides no built-in op
 
 
 class Port(NamedTuple):
@@ -133,6 +156,7 @@ class ModelSource(NamedTuple):
     tags: frozenset[str]
     checkpoint: Any  # what `open_checkpoint` takes, a Keras weights file, or None
     limits: Limits = Limits()
+    defined_ops: frozenset[str] = frozenset()  # those that the host has registered, or passes to `load`
 
 
 class SavedVariables(Protocol):
@@ -158,6 +182,7 @@ class ModelDef(NamedTuple):
     startup: Sequence[StartupRun] = ()
     request: ModelSource | None = None  # what it was read from
     checkpoint: SavedVariables | None = None  # what the first startup run restores
+    layers: Sequence[LayerSummary] = ()  # of a Keras model
 
 
 def attr_bytes(text: str) -> bytes:

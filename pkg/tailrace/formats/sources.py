@@ -50,14 +50,15 @@ def read_model(
     tags: Iterable[str] = ("serve",),
     checkpoint: "str | os.PathLike[str] | Mapping[str, bytes] | None" = None,
     limits: Limits | None = None,
+    defined_ops: Iterable[str] = (),
 ) -> ModelDef:
     """Read a model from a file, a folder, the bytes of a GraphDef, or a mapping of file names to bytes."""
     wanted = frozenset([tags] if isinstance(tags, str) else tags)
-    return read_request(ModelSource(*_locate(source), wanted, checkpoint, checked(limits)))
+    return read_request(ModelSource(*_locate(source), wanted, checkpoint, checked(limits), frozenset(defined_ops)))
 
 
 def read_request(request: ModelSource) -> ModelDef:
-    files, name, _, checkpoint, _ = request
+    files, name, checkpoint = request.files, request.name, request.checkpoint
     _refuse_by_extension(files, name)
     found = _format_of(name) or _FROZEN
     if checkpoint is not None and not found.takes_checkpoint:

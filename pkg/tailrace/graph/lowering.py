@@ -8,7 +8,7 @@ from tailrace._core.kernels.control.flow import Identity
 from tailrace._core.runtime.watch import poll_call
 from tailrace.dtypes import REFERENCES, Array
 from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError, at_node
-from tailrace.formats.definitions import FunctionDef, GraphDef, NodeDef, Ref, StoredTensor
+from tailrace.formats.definitions import CustomLayer, FunctionDef, GraphDef, NodeDef, Ref, StoredTensor
 from tailrace.graph.ir import MISSING, REGISTERED, Block, Node, Value, constant
 from tailrace.graph.order import Item, LoopFrame, callees, schedule
 from tailrace.ops.definition import OpDef, Output, find_op, list_outputs
@@ -61,6 +61,9 @@ class Lowering:
         self._sizes: dict[str, int] = {}
         self._schedules: dict[str, list[Item]] = {}
 
+    def is_registered(self, op: str) -> bool:
+        return op in self.registered and op not in self.graph.custom_classes
+
     def function(self, name: str) -> tuple[FunctionDef, list[Item]]:
         if name not in self.graph.functions:
             raise ModelFormatError(f"the function {name!r} is not in the graph's library")
@@ -78,7 +81,7 @@ class Lowering:
         limits, functions, count = self.environment.limits, self.graph.functions, 0
         for node in (node for item in items for node in (item.nodes() if isinstance(item, LoopFrame) else (item,))):
             count += 1
-            if not functions or node.op in self.registered:
+            if not functions or self.is_registered(node.op):
                 continue
             for name in callees(node, functions):
                 if name not in self._sizes:
@@ -188,10 +191,12 @@ class Scope:
         lowering, guards = self.lowering, self.control_guards(node.controls)
         edges = [self.edge(ref) for ref in node.inputs]
         if lowering.environment.state.variables and any(edge.value.dtype in REFERENCES for edge in edges):
-            definition = None if node.op in lowering.registered else find_op(node.op)
+            definition = None if lowering.is_registered(node.op) else find_op(node.op)
             kept = definition.references if definition else 0
             edges[kept:] = [self.read(edge, node.name, guards) for edge in edges[kept:]]
-        if node.op not in lowering.registered and node.op in lowering.handlers:
+        if isinstance(layer := node.attrs.get("layer"), CustomLayer):
+            return self._custom_layer(layer, [edge.value for edge in edges], joined(guards, edges))
+        if not lowering.is_registered(node.op) and node.op in lowering.handlers:
             return lowering.handlers[node.op](self, node, edges, guards)
         return self.apply(node.name, node.op, [edge.value for edge in edges], node.attrs, joined(guards, edges))
 
@@ -202,7 +207,7 @@ class Scope:
         definition = None if is_function else find_op(op)
         if definition is not None and definition.defaults:
             attrs = {**definition.defaults, **attrs}
-        if op in lowering.registered or (definition is None and not is_function):
+        if lowering.is_registered(op) or (definition is None and not is_function):
             return self._foreign(name, op, inputs, attrs, guards, definition)
         if definition is None:
             results = self.call(op, [Edge(value) for value in inputs], name, guards)
@@ -222,6 +227,14 @@ class Scope:
                 Node(self.prefix + name, op, inputs, attrs, dtypes, definition, [*guards])
             ).outputs
         return Lowered([Edge(value, guards) for value in values], guards, [output.port for output in outputs])
+
+    def _custom_layer(self, layer: CustomLayer, inputs: list[Value], guards: Guards) -> Lowered:
+        """It is never the built-in op that may have its class's name."""
+        lowered = self._foreign(layer.name, layer.kind, inputs, layer.config, guards, None)
+        assert lowered.foreign is not None
+        lowered.foreign.name = layer.name
+        lowered.foreign.attrs = {**lowered.foreign.attrs, "layer": layer}
+        return lowered
 
     def _foreign(
         self, name: str, op: str, inputs: list[Value], attrs: Mapping[str, Any], guards: Guards, built_in: OpDef | None

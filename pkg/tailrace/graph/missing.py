@@ -48,13 +48,19 @@ def skip_missing(block: Block, unready: Unready) -> None:
 def refuse_missing(block: Block, unready: Unready) -> None:
     missing: Missing = {}
     at_load: Missing = {}
+    layers = set()
     for node in block.walk():
         if node.op == MISSING:
             missing.setdefault(node.label, node.name)
+            if "layer" in node.attrs:
+                layers.add(node.label)
         if unready:
             for resource in _resources(node):
                 at_load |= unready.get(resource, {})
     if missing or at_load:
-        listed = ", ".join(f"{op!r} (node {name!r}{origin(op)})" for op, name in sorted((at_load | missing).items()))
+        listed = ", ".join(
+            f"{op!r} (Keras layer {name!r})" if op in layers else f"{op!r} (node {name!r}{origin(op)})"
+            for op, name in sorted((at_load | missing).items())
+        )
         when = " before loading the model" if at_load else ""
         raise UnsupportedOpError(f"these ops are not built in: {listed}. Define them with tailrace.register_op{when}")

@@ -1,6 +1,7 @@
 """A step of a plan, as the executor reads it, and the two kinds of Python function that can serve one."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,10 +12,10 @@ from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import CODES, Array, TensorSpec, numpy_dtype
 from tailrace.errors import InvalidArgumentError, at_node
 from tailrace.feeds.conversion import Converter, as_array
-from tailrace.formats.definitions import StoredTensor
+from tailrace.formats.definitions import CustomLayer, StoredTensor, read_tensor
 from tailrace.graph.ir import REGISTERED, Node
 from tailrace.runtime.environment import Environment
-from tailrace.runtime.registry import OpNode
+from tailrace.runtime.registry import LayerNode, OpNode
 
 _MOST_INPUTS_SHOWN = 6
 
@@ -52,7 +53,7 @@ class Step:
 def bind(step: Step, node: Node, environment: Environment) -> None:
     """Give the step the node's kernel and function."""
     if node.op == REGISTERED:
-        step.function = _Registered(node)
+        step.function = _RegisteredLayer(node) if "layer" in node.attrs else _Registered(node)
         return
     definition = node.definition
     assert definition is not None
@@ -96,12 +97,15 @@ class _Registered:
         ]
 
     def __call__(self, inputs: list[Array], context: ExecutionContext) -> list[Array]:
-        attrs = {name: value.copy() if isinstance(value, list) else value for name, value in self.attrs.items()}
-        result = self.function(OpNode(self.name, self.op, inputs, attrs, context))
+        result = self.function(self._argument(inputs, context))
         results = _listed(result) if self.ports is None else [self._pick(result, *port) for port in self.ports]
         if len(results) != len(self.converters) and self.converters:
             raise InvalidArgumentError(f"the op has {len(self.converters)} outputs, but returned {len(results)}")
         return [convert(item) for convert, item in zip(self.converters, results)]
+
+    def _argument(self, inputs: list[Array], context: ExecutionContext) -> OpNode:
+        attrs = {name: value.copy() if isinstance(value, list) else value for name, value in self.attrs.items()}
+        return OpNode(self.name, self.op, inputs, attrs, context)
 
     def _pick(self, result: Any, port: str | None, position: int) -> Any:
         """A function's body names outputs, and nothing says in which order this op has them."""
@@ -114,6 +118,27 @@ class _Registered:
         if position >= len(results):
             raise InvalidArgumentError(f"the graph uses output {position}, but the op returned {len(results)}")
         return results[position]
+
+
+class _RegisteredLayer(_Registered):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.layer: CustomLayer = node.attrs["layer"]
+        self.weights = [read_tensor(weight) for weight in self.layer.weights.values()]
+
+    def __call__(self, inputs: list[Array], context: ExecutionContext) -> list[Array]:
+        """NumPy slips into float64 where Keras would stay in the layer's dtype."""
+        dtype = numpy_dtype(self.layer.dtype if "float" in self.layer.dtype else "float32")
+        results = super().__call__(inputs, context)
+        return [each.astype(dtype, copy=False) if each.dtype == np.float64 else each for each in results]
+
+    def _argument(self, inputs: list[Array], context: ExecutionContext) -> OpNode:
+        count = len(inputs) - len(self.layer.masked)
+        masks = dict(zip(self.layer.masked, inputs[count:]))
+        node = LayerNode(self.name, self.op, inputs[:count], deepcopy(self.layer.config), context)
+        node.weights = list(self.weights)
+        node.masks = [masks.get(position) for position in range(count)]
+        return node
 
 
 def _listed(result: Any) -> Sequence[Any]:

@@ -24,6 +24,7 @@ def to_form(definition: ModelDef, options: Plain, state: Plain) -> Plain:
         "tags": sorted(request.tags),
         "checkpoint": (checkpoint.files.contents(), *checkpoint.location[1:]) if checkpoint and is_named else None,
         "options": {**options, "limits": options["limits"]._asdict()},
+        "defined_ops": sorted(request.defined_ops),
         "state": state,
     }
 
@@ -39,5 +40,6 @@ def from_form(form: Plain) -> tuple[ModelDef, Plain, Plain]:
         from tailrace.formats.checkpoint.locate import Location
 
         location = Location(MemoryFiles(form["checkpoint"][0]), *form["checkpoint"][1:])
-    definition = read_request(ModelSource(MemoryFiles(form["files"]), form["name"], frozenset(form["tags"]), location))
+    request = ModelSource(MemoryFiles(form["files"]), form["name"], frozenset(form["tags"]), location)
+    definition = read_request(request._replace(defined_ops=frozenset(form.get("defined_ops", ()))))
     return definition, {**form["options"], "limits": Limits(**form["options"]["limits"])}, form["state"]

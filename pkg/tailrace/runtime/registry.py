@@ -23,6 +23,23 @@ class OpNode(NamedTuple):
     attrs: dict[str, Any]
     context: ExecutionContext
 
+    @property
+    def weights(self) -> list[Array]:
+        """Those of a Keras layer, read-only and in Keras's order. Any other op has none."""
+        return []
+
+    @property
+    def masks(self) -> list[Array | None]:
+        """For each input, the mask that a Keras model gives it, or None."""
+        return [None] * len(self.inputs)
+
+
+class LayerNode(OpNode):
+    """An OpNode of a Keras layer. It is still a tuple of five."""
+
+    weights: list[Array] = []  # noqa: RUF012  (hides the property, so that each node can have its own)
+    masks: list[Array | None] = []  # noqa: RUF012
+
 
 OpFunction = Callable[[OpNode], Any]
 Function = TypeVar("Function", bound=OpFunction)

@@ -1,5 +1,5 @@
 """Builds a graph of nodes, for the formats whose files hold none."""
 
-from tailrace.formats.builder.nodes import NodeBuilder, Tensor
+from tailrace.formats.builder.nodes import NodeBuilder, Tensor, UnknownRankError
 
-__all__ = ["NodeBuilder", "Tensor"]
+__all__ = ["NodeBuilder", "Tensor", "UnknownRankError"]

@@ -22,6 +22,10 @@ from tailrace.ops.inference import constant_facts, infer, shape_facts
 from tailrace.ops.sizes import Size
 
 
+class UnknownRankError(ValueError):
+    pass
+
+
 class _Scope:
     """The top-level graph, or the body of a loop with the outer tensors that it uses."""
 
@@ -51,7 +55,7 @@ class Tensor:
     @property
     def rank(self) -> int:
         if self.facts.shape is None:
-            raise ValueError("the rank of its input is not known")
+            raise UnknownRankError("the rank of its input is not known")
         return len(self.facts.shape)
 
     def length(self, axis: int) -> int | None:
@@ -103,6 +107,7 @@ def _as_array(value: Any, dtype: str | None) -> Array:
 class NodeBuilder:
     def __init__(self, max_nodes: int) -> None:
         self.startup: list[str] = []  # nodes that run once, at load
+        self.custom_classes: set[str] = set()
         self._root = self._scope = _Scope(None)
         self._functions: dict[str, FunctionDef] = {}
         self._prefix = ""
@@ -110,7 +115,7 @@ class NodeBuilder:
         self._max_nodes = max_nodes
 
     def finish(self) -> GraphDef:
-        return GraphDef(self._root.nodes, self._functions, {})
+        return GraphDef(self._root.nodes, self._functions, {}, frozenset(self.custom_classes))
 
     @contextmanager
     def under(self, prefix: str) -> Iterator[None]:

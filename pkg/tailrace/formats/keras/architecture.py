@@ -9,10 +9,12 @@ Version = tuple[int, int]  # of the Keras that wrote the file. TF.js counts as K
 class Link:
     """An output of one call of a layer. It is no tuple, since it stands inside arguments that are."""
 
-    def __init__(self, layer: str, call: int, output: int) -> None:
+    def __init__(self, layer: str, call: int, output: int, shape: Any = None, dtype: str | None = None) -> None:
         self.layer = layer
         self.call = call
         self.output = output
+        self.shape = shape  # this and the dtype only where the file notes them
+        self.dtype = dtype
 
 
 class Arguments(NamedTuple):

@@ -78,7 +78,7 @@ def _plain(value: Any) -> Any:
     config = value.get("config")
     match value.get("class_name"):
         case "__keras_tensor__":
-            return Link(*value["config"]["keras_history"])
+            return Link(*config["keras_history"][:3], _plain(config.get("shape")), config.get("dtype"))
         case "__tuple__":
             return _plain(value["items"] if "items" in value else value["config"]["value"])
         case "TensorShape":

@@ -1,13 +1,16 @@
 """Read a Keras model into a graph."""
 
 import posixpath
+from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any
 
 from tailrace.dtypes import Array, TensorSpec, numpy_dtype
-from tailrace.formats.builder import NodeBuilder
-from tailrace.formats.definitions import ModelDef, ModelSource, Port, SignatureDef, StartupRun, StoredTensor
-from tailrace.formats.keras.architecture import leaves
+from tailrace.formats.builder import NodeBuilder, Tensor
+from tailrace.formats.definitions import LayerSummary, ModelDef, ModelSource, Port, SignatureDef, StartupRun, StoredTensor
+from tailrace.formats.keras.architecture import Link, leaves
 from tailrace.formats.keras.containers import read_contents
+from tailrace.formats.keras.custom import class_name
 from tailrace.formats.keras.dialects import read_architecture
 from tailrace.formats.keras.owners import Owner
 from tailrace.formats.keras.tracing import Tracer
@@ -28,7 +31,8 @@ def read(source: ModelSource) -> ModelDef:
         assert spec.wiring is not None
         model = Owner(spec, "", ("",), spec.trainable)
         graph = NodeBuilder(source.limits.max_nodes)
-        inputs, outputs = Tracer(graph, contents.version, origin, asset).trace(model)
+        tracer = Tracer(graph, contents.version, origin, asset, None if _names_modules(contents.config) else source.defined_ops)
+        inputs, outputs = tracer.trace(model)
         weights: dict[str, Array | StoredTensor] = {}
         for slot, found in contents.bind(model):
             value = found.value
@@ -36,10 +40,41 @@ def read(source: ModelSource) -> ModelDef:
                 value = stored(read_only(value.astype(numpy_dtype(slot.tensor.dtype or ""), copy=False)))
             graph.supply(slot.tensor, value)
             weights[slot.tensor.ref.node] = value
+        for owner in model.walk():
+            owner.custom_weights.update(_custom_weights(owner))
+            weights.update(owner.custom_weights)
+        layers = [_summary(owner, tracer.outputs.get(owner, ()), weights) for owner in model.parts.values()]
         signature = SignatureDef(_ports(spec.wiring.inputs, inputs), _ports(spec.wiring.outputs, outputs))
     metadata = {"format": contents.format, "producer": f"Keras {contents.writer}"}
     startup = [StartupRun(tuple(graph.startup), {})] if graph.startup else []
-    return ModelDef(origin, graph.finish(), {DEFAULT_SIGNATURE: signature}, metadata, weights, startup)
+    return ModelDef(origin, graph.finish(), {DEFAULT_SIGNATURE: signature}, metadata, weights, startup, layers=layers)
+
+
+def _names_modules(model: dict[str, Any]) -> bool:
+    """Whether the file says where each class comes from. An .h5 file does not."""
+    layers = model["config"]["layers"] if isinstance(model["config"], dict) else model["config"]
+    return any("module" in layer for layer in layers)
+
+
+def _custom_weights(owner: Owner) -> dict[str, Array | StoredTensor]:
+    values = (found.value for found in owner.found)
+    return {
+        f"{owner.title}/{position}": value if isinstance(value, StoredTensor) else stored(read_only(value))
+        for position, value in enumerate(values)
+    }
+
+
+def _spec(tensor: Tensor) -> TensorSpec | None:
+    return None if tensor.dtype is None else TensorSpec(numpy_dtype(tensor.dtype), tensor.shape)
+
+
+def _summary(owner: Owner, outputs: Sequence[Tensor], weights: Mapping[str, Array | StoredTensor]) -> LayerSummary:
+    names = [slot.tensor.ref.node for part in owner.walk() for slot in part.slots.values()]
+    names += [name for part in owner.walk() for name in part.custom_weights]
+    values = [weights[name] for name in names if name in weights]
+    count = sum(prod(size or 0 for size in (each.spec if isinstance(each, StoredTensor) else each).shape or ()) for each in values)
+    sources = [leaf.layer for call in owner.spec.calls for leaf in leaves(tuple(call)) if isinstance(leaf, Link)]
+    return LayerSummary(owner.title, class_name(owner.spec), [*map(_spec, outputs)], count, [*dict.fromkeys(sources)])
 
 
 def _ports(links: Any, tensors: Any) -> dict[str, Port]:
@@ -54,6 +89,5 @@ def _ports(links: Any, tensors: Any) -> dict[str, Port]:
         while key in ports:
             count += 1
             key = f"{name}_{count}"
-        spec = None if tensor.dtype is None else TensorSpec(numpy_dtype(tensor.dtype), tensor.shape)
-        ports[key] = Port(f"{tensor.ref.node}:{tensor.ref.position}", spec)
+        ports[key] = Port(f"{tensor.ref.node}:{tensor.ref.position}", _spec(tensor))
     return ports

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tailrace.dtypes import PartialShape
+from tailrace.dtypes import Array, PartialShape
 from tailrace.formats.builder import Tensor
+from tailrace.formats.definitions import StoredTensor
 from tailrace.formats.keras.architecture import LayerSpec
 
 
@@ -30,6 +31,7 @@ class Owner:
         self.slots: dict[str, Slot] = {}
         self.takes_any = False  # a custom layer, which gets whatever weights are stored for it
         self.found: list[Any] = []  # those, each a binding.Stored
+        self.custom_weights: dict[str, Array | StoredTensor] = {}  # the same, as its nodes hold them
         self.parts: dict[str, Owner] = {}
         if spec.wiring is not None:
             for layer, place in zip(spec.wiring.layers, places_of(spec.wiring.layers)):

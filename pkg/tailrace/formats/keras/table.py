@@ -16,7 +16,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from tailrace.dtypes import PartialShape
 from tailrace.formats.builder import NodeBuilder, Tensor
 from tailrace.formats.builder.arrays import cast, is_float
+from tailrace.formats.definitions import CustomLayer
 from tailrace.formats.keras.architecture import Arguments, LayerSpec, Version
+from tailrace.formats.keras.custom import add_node
 from tailrace.formats.keras.owners import Owner, Slot
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -79,6 +81,12 @@ class Call:
         """Call the layer that a `part` with a spec stands for. Its outputs have their masks."""
         return self._tracer.apply(self._owner, Arguments(args, kwargs))
 
+    def custom_activation(self, name: str, x: Tensor) -> Tensor:
+        """A function that is not built in: the op that the host registers under that name."""
+        about = CustomLayer(name.rpartition(">")[2], self.title, {}, self.dtype, {})
+        (y,) = add_node(self.graph, about, [x])
+        return cast(y, x.dtype or self.dtype).known_as(x.shape)
+
     def mask_of(self, tensor: Tensor) -> Tensor | None:
         return self._tracer.masks.get(tensor)
 
@@ -100,11 +108,14 @@ class LayerDef:
         self._settings = frozenset(code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount])
         self._ignored = _HARMLESS.union(ignores.split())
 
+    def unknown_keys(self, config: Mapping[str, Any]) -> list[str]:
+        known = self._settings | self._ignored
+        return [key for key in config if key not in known and not key.endswith(_HARMLESS_ENDINGS)]
+
     def settings(self, config: Mapping[str, Any]) -> dict[str, Any]:
         """The keyword arguments for the function."""
-        for key in config:
-            if key not in self._settings and key not in self._ignored and not key.endswith(_HARMLESS_ENDINGS):
-                raise ValueError(f"its config has the key {key!r}, which tailrace does not know")
+        if unknown := self.unknown_keys(config):
+            raise ValueError(f"its config has the key {unknown[0]!r}, which tailrace does not know")
         return {key: value for key, value in config.items() if key in self._settings}
 
 

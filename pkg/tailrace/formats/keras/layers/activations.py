@@ -192,8 +192,10 @@ def activate(call: Call, x: Tensor, activation: Any, attribute: str = "activatio
     name = activation.get("config") if isinstance(activation, dict) else activation or "linear"
     if name == "hard_sigmoid" and call.is_keras_2:
         return hard_sigmoid_of_keras_2(x)
-    if not isinstance(name, str) or name not in ACTIVATIONS:
-        raise ValueError(f"its activation {name!r} is not built in")
+    if not isinstance(name, str):
+        raise ValueError(f"its activation is {name!r}, which is no name")
+    if name not in ACTIVATIONS:
+        return call.custom_activation(name, x)
     return ACTIVATIONS[name](x)
 
 

@@ -1,4 +1,4 @@
-"""Dense layers, embeddings, and layers that pass their input on.
+"""Dense layers, and layers that pass their input on.
 
 Keras merges LoRA's matrices into the kernel when it saves, so their settings change nothing here.
 """
@@ -9,9 +9,10 @@ from typing import Any
 from tailrace.formats.builder import Tensor
 from tailrace.formats.builder.arrays import cast, expand, where
 from tailrace.formats.keras.layers.activations import activate
+from tailrace.formats.keras.layers.quantized import Projection, mode_of, project
 from tailrace.formats.keras.table import Call, Masked, layer
 
-_LORA = "lora_rank lora_alpha"
+LORA = "lora_rank lora_alpha"
 
 
 def matmul(x: Tensor, kernel: Tensor) -> Tensor:
@@ -19,15 +20,29 @@ def matmul(x: Tensor, kernel: Tensor) -> Tensor:
     return x.graph.op("MatMul" if is_matrix else "BatchMatMulV2", cast(x, kernel.dtype or "float32"), kernel)
 
 
-@layer("Dense", passes_mask=True, ignores=f"{_LORA} quantization_config")
+@layer("Dense", passes_mask=True, ignores=f"{LORA} quantization_config")
 def dense(call: Call, x: Tensor, *, units: int, activation: Any = None, use_bias: bool = True) -> Tensor:
-    y = matmul(x, call.weight("kernel", (x.length(-1), units)))
-    if use_bias:
-        y = call.op("BiasAdd", y, call.weight("bias", (units,)))
-    return activate(call, y, activation)
+    y, bias = project(call, x, Projection(matmul, (x.length(-1), units), (units,) if use_bias else None))
+    return activate(call, y if bias is None else call.op("BiasAdd", y, bias), activation)
 
 
-@layer("EinsumDense", ignores=f"{_LORA} quantization_config gptq_unpacked_column_size")
+@layer("TernaryDense", passes_mask=True)
+def ternary_dense(
+    call: Call, x: Tensor, *, units: int, threshold: float | None = None, activation: Any = None, use_bias: bool = True
+) -> Tensor:
+    if mode_of(call) is not None:
+        return dense(call, x, units=units, activation=activation, use_bias=use_bias)
+    stored = call.weight("kernel", (x.length(-1), units), dtype="float32")
+    magnitudes = call.op("Abs", stored)
+    mean = call.op("Mean", magnitudes, [0, 1])
+    counts = call.op("Greater", magnitudes, mean / 2 if threshold is None else float(threshold))
+    y = matmul(x, cast(where(counts, call.op("Sign", stored), 0), call.dtype))
+    if threshold is None:
+        y *= cast(mean, call.dtype)
+    return activate(call, y + call.weight("bias", (units,)) if use_bias else y, activation)
+
+
+@layer("EinsumDense", ignores=f"{LORA} quantization_config gptq_unpacked_column_size")
 def einsum_dense(
     call: Call,
     x: Tensor,
@@ -42,42 +57,31 @@ def einsum_dense(
     stated = [output_shape] if isinstance(output_shape, int) else list(output_shape)
     sizes = _sizes_by_letter(result, stated if result.startswith("...") else [None, *stated])
     sizes |= {letter: size for letter, size in _sizes_by_letter(given, x.shape).items() if size is not None}
-    kernel = call.weight("kernel", tuple(sizes.get(letter) for letter in kernel_axes))
-    y = call.op("Einsum", cast(x, call.dtype), kernel, equation=f"{operands}->{result}", N=2)
+    bias_shape = None
     if bias_axes:
         letters = result.strip(".")
         shape = [sizes.get(letter) if letter in bias_axes else 1 for letter in letters]
         shape = shape[min(map(letters.index, bias_axes)) :]
         if result.endswith("..."):
             shape += [1] * (x.rank - len(given.strip(".")))
-        y += call.weight("bias", tuple(shape))
-    return activate(call, y, activation)
+        bias_shape = tuple(shape)
+    letters = given.strip(".")
+    first_axis = -len(letters) if given.startswith("...") else 0
+    projection = Projection(
+        lambda left, right: call.op("Einsum", left, right, equation=f"{operands}->{result}", N=2),
+        tuple(sizes.get(letter) for letter in kernel_axes),
+        bias_shape,
+        [axis for axis, letter in enumerate(letters, first_axis) if letter not in result],
+        [axis for axis, letter in enumerate(kernel_axes) if letter not in result],
+    )
+    y, bias = project(call, x, projection)
+    return activate(call, y if bias is None else y + bias, activation)
 
 
 def _sizes_by_letter(axes: str, shape: Sequence[int | None] | None) -> dict[str, int | None]:
     if axes.startswith("..."):
         return dict(zip(reversed(axes.strip(".")), reversed(shape or ())))
     return dict(zip(axes.strip("."), shape or ()))
-
-
-def _rows(call: Call, table: Tensor, ids: Tensor, count: int) -> Tensor:
-    if ids.dtype != "int64":
-        ids = cast(ids, "int32")
-    if not call.is_keras_2:
-        ids = where(call.op("Less", ids, call.graph.tensor(0, ids.dtype)), ids + count, ids)
-    return call.op("GatherV2", table, ids, 0)
-
-
-def _is_not_zero(x: Tensor) -> Tensor:
-    if x.dtype is None:
-        x = cast(x, "float32")
-    return x.graph.op("NotEqual", x, x.graph.tensor(0, x.dtype))
-
-
-@layer("Embedding", casts=False, ignores=f"{_LORA} quantization_config input_length sparse use_one_hot_matmul")
-def embedding(call: Call, ids: Tensor, *, input_dim: int, output_dim: int, mask_zero: bool = False) -> Masked:
-    table = call.weight("embeddings", (input_dim, output_dim))
-    return Masked(_rows(call, table, ids, input_dim), _is_not_zero(ids) if mask_zero else None)
 
 
 @layer("Masking")
