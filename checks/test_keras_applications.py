@@ -1,0 +1,57 @@
+"""Optional: holds `keras.applications` against Keras itself, in both majors. It needs tensorflow and tf_keras."""
+
+import keras
+import numpy as np
+import pytest
+import tf_keras
+
+import tailrace
+
+SIZES = {
+    "MobileNet": 32,
+    "MobileNetV2": 32,
+    "MobileNetV3Small": 32,
+    "MobileNetV3Large": 32,
+    "EfficientNetB0": 32,
+    "EfficientNetV2B0": 32,
+    "ResNet50": 32,
+    "ResNet50V2": 32,
+    "DenseNet121": 32,
+    "VGG16": 32,
+    "NASNetMobile": 32,
+    "Xception": 71,
+    "InceptionV3": 75,
+    "ConvNeXtTiny": 32,
+}
+# What the applications define for themselves.
+OPS = {"LayerScale": lambda node: node.inputs[0] * node.weights[0]}
+
+
+def randomise(model, rng):
+    """Kernels keep the variance of their inputs, so that the image still counts in the last layer."""
+    for weight in model.weights:
+        name, shape = weight.name.split("/")[-1].removesuffix(":0"), tuple(weight.shape)
+        if len(shape) > 1:
+            summed = np.prod(shape[:2] if len(shape) == 4 and shape[-1] == 1 else shape[:-1])
+            weight.assign(rng.standard_normal(shape, np.float32) * np.float32(summed**-0.5))
+        elif shape:
+            is_factor = "variance" in name or "gamma" in name
+            weight.assign(np.float32(rng.uniform(0.8, 1.2, shape) if is_factor else rng.normal(0, 0.1, shape)))
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras3", "keras2"])
+@pytest.mark.parametrize("name", SIZES)
+def test_an_application_agrees(name, library, tmp_path):
+    library.backend.clear_session()
+    rng, shape = np.random.default_rng(0), (SIZES[name], SIZES[name], 3)
+    model = getattr(library.applications, name)(weights=None, include_top=False, pooling="avg", input_shape=shape)
+    randomise(model, rng)
+    path = str(tmp_path / ("model.keras" if library is keras else "model.h5"))
+    model.save(path)
+    images = rng.uniform(0, 255, (2, *shape)).astype(np.float32)
+    expected = np.asarray(model(images))
+    tolerance = 1e-4 * np.abs(expected).max()
+    assert np.abs(expected[0] - expected[1]).max() > tolerance
+    with tailrace.load(path, ops=OPS) as loaded:
+        (result,) = loaded.predict(images).values()
+    np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance)
