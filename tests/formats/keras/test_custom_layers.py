@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support.keras_files import KerasModel
+from keras_files import KerasModel
 
 import tailrace
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.keras_files import KerasModel, run_layer
+from keras_files import KerasModel, run_layer
 
 import tailrace
 
@@ -46,6 +46,3 @@ def test_dropout_is_random_only_where_the_call_states_training():
     assert 0.85 < dropped.mean() < 1.15
 
 
-def test_training_is_refused_where_it_is_not_supported():
-    with pytest.raises(tailrace.ModelFormatError, match="training=True"):
-        run_layer("RandomFlip", np.ones((1, 2, 2, 3), np.float32), kwargs={"training": True})

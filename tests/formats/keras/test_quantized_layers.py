@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.keras_files import run_layer
+from keras_files import run_layer
 
 import tailrace
 
