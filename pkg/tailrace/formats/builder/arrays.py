@@ -91,4 +91,6 @@ def merge_leading(x: Tensor) -> Tensor:
 
 def split_leading(x: Tensor, like: Tensor) -> Tensor:
     """The first axis as the first two of `like`."""
+    if x.shape is None:
+        return reshape(x, concat([index(shape_of(like), slice(2)), index(shape_of(x), slice(1, None))], 0))
     return with_sizes(x, [size_of(like, 0), size_of(like, 1), *(size_of(x, axis) for axis in range(1, x.rank))])

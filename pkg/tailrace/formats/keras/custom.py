@@ -10,11 +10,18 @@ from tailrace.formats.keras.architecture import Arguments, LayerSpec, leaves
 from tailrace.formats.keras.owners import Owner
 
 _SEQUENCE_LAYERS = ("LSTM", "GRU", "SimpleRNN", "CuDNNLSTM", "CuDNNGRU")
+_CELLS = ("StackedRNNCells", *(f"{kind}Cell" for kind in (*_SEQUENCE_LAYERS, "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D")))
 
 
 def class_name(spec: LayerSpec) -> str:
     """Without the package that Keras's registry puts before it, as in "Addons>Maxout"."""
     return spec.kind.removeprefix("ops.").rpartition(">")[2]
+
+
+def has_custom_cell(spec: LayerSpec) -> bool:
+    """Only a cell's code knows its states, so the whole recurrent layer is then the host's."""
+    cells = [cell for cell in leaves([spec.config.get("cell"), spec.config.get("cells")]) if isinstance(cell, LayerSpec)]
+    return any(cell.is_custom or cell.kind not in _CELLS or has_custom_cell(cell) for cell in cells)
 
 
 def add_node(graph: NodeBuilder, layer: CustomLayer, inputs: Sequence[Tensor], outputs: int = 1) -> list[Tensor]:
@@ -34,7 +41,8 @@ def call_layer(
     for position, mask in enumerate(stated_masks[: len(inputs)]):
         if isinstance(mask, Tensor):
             found[position] = mask
-    config = {"name": spec.name, **(spec.config if spec.stated is None else spec.stated)}
+    config = {"name": spec.name, **spec.config, **(spec.stated or {})}
+    config |= {key: value for key, value in spec.config.items() if type(value) is bool}  # as Bidirectional sets them
     plain = {
         key: value
         for key, value in (*enumerate(arguments.args), *kwargs.items())

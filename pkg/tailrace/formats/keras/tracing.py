@@ -136,7 +136,7 @@ class Tracer:
             raise self._refusal(owner, error) from error
 
     def is_custom(self, spec: LayerSpec) -> bool:
-        if spec.is_custom or spec.kind not in LAYERS:
+        if spec.is_custom or spec.kind not in LAYERS or custom.has_custom_cell(spec):
             return True
         name = custom.class_name(spec)
         if self._defined is None or name not in self._defined:
@@ -210,8 +210,6 @@ class Tracer:
             mask = map_leaves(lambda value: self.masks.get(value) if isinstance(value, Tensor) else None, args[0])
         training = kwargs.pop("training", None)
         training = self._training if training is None else training
-        if training and "training" not in definition.parameters and _differs_in_training(owner.spec):
-            raise ValueError("the model calls it with training=True, which is not supported for this layer")
         for name, value in (("mask", mask), ("training", training)):
             if name in definition.parameters[len(args) :]:
                 kwargs[name] = value
@@ -237,13 +235,6 @@ class Tracer:
         if result.mask is not None:
             self.masks[tensor] = result.mask
         return tensor
-
-
-def _differs_in_training(spec: LayerSpec) -> bool:
-    if spec.kind.startswith(("Rand", "AugMix", "CutMix", "MixUp")) or (spec.kind == "BatchNormalization" and spec.trainable):
-        return True
-    inner = [leaf for leaf in leaves([spec.config.get("cell"), spec.config.get("cells")]) if isinstance(leaf, LayerSpec)]
-    return any(value for key, value in spec.config.items() if key.endswith("dropout")) or any(map(_differs_in_training, inner))
 
 
 def _order(wiring: Wiring) -> list[Place]:

@@ -94,11 +94,10 @@ def convolve_transposed(
     return from_channels_last(squeeze(y, 1) if rank == 1 else y, data_format)
 
 
-def _channels(x: Tensor) -> int:
+def _channels(x: Tensor, times: int = 1, over: int = 1) -> int | None:
+    """After a custom layer, only the kernel tells."""
     count = x.length(-1)
-    if count is None:
-        raise ValueError("the number of its input's channels is not known")
-    return count
+    return None if count is None else count * times // over
 
 
 def _finish(call: Call, y: Tensor, use_bias: bool, data_format: str | None, activation: Any) -> Tensor:
@@ -129,9 +128,9 @@ def convolution(
         x = reshape(x, [-1, *(size_of(x, axis) for axis in range(len(batch), x.rank))])
     sizes = per_axis(kernel_size, spatial_rank(call.spec.kind, x), "kernel_size")
     x = to_channels_last(x, data_format)
-    if groups < 1 or _channels(x) % groups or filters % groups:
+    if groups < 1 or (_channels(x) or 0) % groups or filters % groups:
         raise ValueError(f"its {groups} groups do not divide its {_channels(x)} channels and {filters} filters")
-    kernel = call.weight("kernel", (*sizes, _channels(x) // groups, filters))
+    kernel = call.weight("kernel", (*sizes, _channels(x, over=groups), filters))
     y = _finish(call, convolve(x, kernel, strides, padding, None, dilation_rate), use_bias, data_format, activation)
     return reshape(y, [*batch, *(size_of(y, axis) for axis in range(1, y.rank))]) if batch else y
 
@@ -176,7 +175,7 @@ def separable_convolution(
     sizes = per_axis(kernel_size, spatial_rank(call.spec.kind, x), "kernel_size")
     x = to_channels_last(x, data_format)
     depthwise = call.weight("depthwise_kernel", (*sizes, _channels(x), depth_multiplier))
-    pointwise = call.weight("pointwise_kernel", (*(1 for _ in sizes), _channels(x) * depth_multiplier, filters))
+    pointwise = call.weight("pointwise_kernel", (*(1 for _ in sizes), _channels(x, depth_multiplier), filters))
     y = convolve(x, depthwise, strides, padding, None, dilation_rate, depthwise=True)
     return _finish(call, convolve(y, pointwise), use_bias, data_format, activation)
 
