@@ -130,3 +130,26 @@ def test_locally_connected(normal, data_format, implementation):
 def test_bad_settings_are_named(normal, config, cause):
     with pytest.raises(tailrace.ModelFormatError, match=cause):
         run_layer("Conv2D", normal(1, 3, 3, 2), filters=2, kernel_size=1, **config)
+
+
+def test_channels_that_only_the_weights_tell(normal):
+    x, kernel, shift = normal(2, 3, 3, 4), normal(2, 2, 4, 2), normal(4)
+    ones = np.ones(4, np.float32)
+    model = KerasModel()
+    y = model.input("x", (None,) * 4)
+    y = model.add("GroupNormalization", y, groups=2, epsilon=0.0, center=False, scale=False)
+    y = model.add("BatchNormalization", y, epsilon=0.0, center=False, scale=False, weights=[shift, ones])
+    y = model.add("Conv2D", y, filters=2, kernel_size=2, use_bias=False, weights=[kernel])
+    (result,) = model.load(y).predict({"x": x}).values()
+    groups = x.reshape(2, 9, 2, 2)
+    groups = (groups - groups.mean((1, 3), keepdims=True)) / groups.std((1, 3), keepdims=True)
+    np.testing.assert_allclose(result, convolve(groups.reshape(x.shape) - shift, kernel), atol=2e-5)
+
+
+def test_a_block_of_mobilenet_is_one_step(normal):
+    model = KerasModel()
+    y = model.add("ZeroPadding2D", model.input("x", (None, 8, 8, 4)), padding=[[0, 1], [0, 1]])
+    y = model.add("Conv2D", y, filters=8, kernel_size=3, strides=2, weights=[normal(3, 3, 4, 8), normal(8)])
+    y = model.add("BatchNormalization", y, weights=abs(normal(4, 8)))
+    y = model.add("ReLU", y, max_value=6.0)
+    assert len(model.load(y).profile(normal(1, 8, 8, 4), runs=1).steps) == 1

@@ -94,12 +94,6 @@ def convolve_transposed(
     return from_channels_last(squeeze(y, 1) if rank == 1 else y, data_format)
 
 
-def _channels(x: Tensor, times: int = 1, over: int = 1) -> int | None:
-    """After a custom layer, only the kernel tells."""
-    count = x.length(-1)
-    return None if count is None else count * times // over
-
-
 def _finish(call: Call, y: Tensor, use_bias: bool, data_format: str | None, activation: Any) -> Tensor:
     """`y` has its channels last."""
     if use_bias:
@@ -128,9 +122,10 @@ def convolution(
         x = reshape(x, [-1, *(size_of(x, axis) for axis in range(len(batch), x.rank))])
     sizes = per_axis(kernel_size, spatial_rank(call.spec.kind, x), "kernel_size")
     x = to_channels_last(x, data_format)
-    if groups < 1 or (_channels(x) or 0) % groups or filters % groups:
-        raise ValueError(f"its {groups} groups do not divide its {_channels(x)} channels and {filters} filters")
-    kernel = call.weight("kernel", (*sizes, _channels(x, over=groups), filters))
+    channels = x.length(-1)  # unknown after a custom layer
+    if groups < 1 or (channels or 0) % groups or filters % groups:
+        raise ValueError(f"its {groups} groups do not divide its {channels} channels and {filters} filters")
+    kernel = call.weight("kernel", (*sizes, channels and channels // groups, filters))
     y = _finish(call, convolve(x, kernel, strides, padding, None, dilation_rate), use_bias, data_format, activation)
     return reshape(y, [*batch, *(size_of(y, axis) for axis in range(1, y.rank))]) if batch else y
 
@@ -152,7 +147,7 @@ def depthwise_convolution(
 ) -> Tensor:
     sizes = per_axis(kernel_size, spatial_rank(call.spec.kind, x), "kernel_size")
     x = to_channels_last(x, data_format)
-    kernel = call.weight("depthwise_kernel", (*sizes, _channels(x), depth_multiplier))
+    kernel = call.weight("depthwise_kernel", (*sizes, x.length(-1), depth_multiplier))
     y = convolve(x, kernel, strides, padding, None, dilation_rate, depthwise=True)
     return _finish(call, y, use_bias, data_format, activation)
 
@@ -174,9 +169,9 @@ def separable_convolution(
 ) -> Tensor:
     sizes = per_axis(kernel_size, spatial_rank(call.spec.kind, x), "kernel_size")
     x = to_channels_last(x, data_format)
-    depthwise = call.weight("depthwise_kernel", (*sizes, _channels(x), depth_multiplier))
-    pointwise = call.weight("pointwise_kernel", (*(1 for _ in sizes), _channels(x, depth_multiplier), filters))
+    depthwise = call.weight("depthwise_kernel", (*sizes, x.length(-1), depth_multiplier))
     y = convolve(x, depthwise, strides, padding, None, dilation_rate, depthwise=True)
+    pointwise = call.weight("pointwise_kernel", (*(1 for _ in sizes), y.length(-1), filters))
     return _finish(call, convolve(y, pointwise), use_bias, data_format, activation)
 
 
@@ -197,6 +192,6 @@ def transposed_convolution(
 ) -> Tensor:
     sizes = per_axis(kernel_size, spatial_rank(call.spec.kind, x), "kernel_size")
     x = to_channels_last(x, data_format)
-    kernel = call.weight("kernel", (*sizes, filters, _channels(x)))
+    kernel = call.weight("kernel", (*sizes, filters, x.length(-1)))
     y = convolve_transposed(x, kernel, strides, padding, output_padding, None, dilation_rate)
     return _finish(call, y, use_bias, data_format, activation)

@@ -25,9 +25,11 @@ def _mean(x: Tensor, axes: Sequence[int], weights: Tensor | None = None) -> Tens
 
 def _spread(weight: Tensor, x: Tensor, axes: Sequence[int]) -> Tensor:
     """A weight for those axes of `x`, in the shape that broadcasts to it."""
-    dims = [size_of(x, axis) if axis in axes else 1 for axis in range(axes[0], x.rank)]
     weight = cast(weight, str(x.dtype))
-    return weight if weight.shape == tuple(dims) else reshape(weight, dims)
+    if len(axes) > 1:
+        return reshape(weight, [size_of(x, axis) if axis in axes else 1 for axis in range(axes[0], x.rank)])
+    later = x.rank - 1 - axes[0]
+    return weight if weight.rank == 1 and not later else reshape(weight, [-1, *[1] * later])
 
 
 def _scale_and_shift(x: Tensor, gamma: Tensor | None, beta: Tensor | None, axes: Sequence[int]) -> Tensor:
@@ -179,13 +181,13 @@ def group_normalization(
     scale: bool = True,
 ) -> Tensor:
     (axis,) = list_axes(x, axis)
-    channels = x.length(axis) or 0
-    groups = channels if groups == -1 else groups
-    if not 0 < groups <= channels or channels % groups:
-        raise ValueError(f"its {groups} groups do not divide an axis of length {x.length(axis)}")
+    channels = x.length(axis)
+    if groups != -1 and (groups < 1 or (channels or 0) % groups):
+        raise ValueError(f"its {groups} groups do not divide an axis of length {channels}")
     gamma, beta = _gamma_and_beta(call, (channels,), scale, center)
     dims = [size_of(x, each) for each in range(x.rank)]
-    grouped = [*dims[:axis], groups, channels // groups, *dims[axis + 1 :]]
+    parts = [dims[axis], 1] if groups == -1 else [groups, channels // groups if channels else -1]
+    grouped = [*dims[:axis], *parts, *dims[axis + 1 :]]
     weights = None
     if mask is not None and call.is_keras_2 and mask.rank == x.rank:
         weights = reshape(call.op("BroadcastTo", mask, dims), grouped)
