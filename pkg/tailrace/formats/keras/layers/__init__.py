@@ -2,6 +2,7 @@
 
 from tailrace.formats.keras.layers import (
     activations,
+    applications,
     attention,
     convolution,
     core,
@@ -20,6 +21,7 @@ from tailrace.formats.keras.layers import (
 
 __all__ = [
     "activations",
+    "applications",
     "attention",
     "convolution",
     "core",
