@@ -86,6 +86,18 @@ def test_merged_masks(library, kind, both, tmp_path):
 
 
 @MAJORS
+@pytest.mark.parametrize("nested", [True, False])
+@pytest.mark.parametrize("training", [True, None])
+def test_dropout_acts_where_it_does_in_predict(library, nested, training, tmp_path):
+    dropout = library.layers.Dropout(0.5)
+    called = library.Sequential([library.Input(X.shape[1:]), dropout]) if nested else dropout
+    model = model_of(library, lambda x: called(x, training=training), X)
+    model.save(str(tmp_path / "model.keras"))
+    (result,) = tailrace.load(tmp_path / "model.keras").predict(X).values()
+    assert result.all() == model.predict(X, verbose=0).all()
+
+
+@MAJORS
 @pytest.mark.parametrize("ending", ["h5", "keras"])
 def test_custom_layers_with_inner_ones(library, ending, tmp_path):
     made = library.layers
@@ -98,6 +110,9 @@ def test_custom_layers_with_inner_ones(library, ending, tmp_path):
 
         def call(self, x):
             return self.dense(x) * self.gain
+
+        def compute_output_shape(self, shape):
+            return shape
 
     def gated(node):
         gain, kernel, bias = node.weights
