@@ -42,15 +42,18 @@ def test_bidirectional_with_its_own_backward_layer_and_initial_states(rng):
 
 
 @pytest.mark.parametrize(("version", "passes"), [("2.15.0", True), ("3.15.0", True), ("3.16.0", False)])
-@pytest.mark.parametrize("kind", ["Bidirectional", "TimeDistributed"])
-def test_which_keras_passes_a_mask_through_a_wrapper(rng, version, passes, kind):
+@pytest.mark.parametrize("kind", ["Bidirectional", "TimeDistributed", "SimpleRNN"])
+def test_which_keras_hands_a_mask_on(rng, version, passes, kind):
     x, mask = padded(rng)
     model = KerasModel(version)
     if kind == "Bidirectional":
-        layer, weights = inner("SimpleRNN", units=2, return_sequences=True), cell_weights(rng, "SimpleRNN", 4, 2) * 2
+        config = {"layer": inner("SimpleRNN", units=2, return_sequences=True)}
+        weights = cell_weights(rng, "SimpleRNN", 4, 2) * 2
+    elif kind == "TimeDistributed":
+        config, weights = {"layer": inner("Dense", units=4)}, random_arrays(rng, (4, 4), (4,))
     else:
-        layer, weights = inner("Dense", units=4), random_arrays(rng, (4, 4), (4,))
-    wrapped = model.add(kind, _masked_input(model), layer=layer, weights=weights)
+        config, weights = {"units": 4, "return_sequences": True}, cell_weights(rng, kind, 4, 4)
+    wrapped = model.add(kind, _masked_input(model), weights=weights, **config)
     last = cell_weights(rng, "SimpleRNN", 4, 3)
     between, y = model.load(wrapped, model.add("SimpleRNN", wrapped, units=3, weights=last)).predict({"x": x}).values()
     assert_all_close([y], run_cell("SimpleRNN", last, between, mask=mask if passes else None)[1:])

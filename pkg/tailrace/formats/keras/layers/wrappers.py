@@ -5,10 +5,8 @@ from typing import Any
 from tailrace.formats.builder import Tensor
 from tailrace.formats.builder.arrays import cast, concat, merge_leading, split_leading
 from tailrace.formats.keras.architecture import LayerSpec, leaves, map_leaves
-from tailrace.formats.keras.layers.recurrent.sequences import split_arguments
+from tailrace.formats.keras.layers.recurrent.sequences import passed_mask, split_arguments
 from tailrace.formats.keras.table import Call, Masked, layer
-
-_DROPS_MASKS_SINCE = (3, 16)  # from this Keras on, neither wrapper hands its mask on
 
 
 def _with_config(spec: LayerSpec, **changes: Any) -> LayerSpec:
@@ -57,7 +55,7 @@ def bidirectional(
     backward, *backward_states = run("backward_layer", backward_layer, states[half:])
     if has_steps:
         backward = call.op("ReverseV2", backward, [0 if layer.config.get("time_major") else 1])
-    passed = mask if has_steps and call.version < _DROPS_MASKS_SINCE else None
+    passed = passed_mask(call, mask) if has_steps else None
     outputs = [Masked(output, passed) for output in _merged(forward, backward, merge_mode)]
     return [*outputs, *forward_states, *backward_states]
 
@@ -86,9 +84,9 @@ def time_distributed(
     mask = next(leaves(mask))
 
     def mask_of(result: Tensor) -> Tensor | None:
-        """Keras 3 passed on the mask that came in. Keras 2 asks the inner layer, and else keeps one for each step."""
+        """Keras 2 asks the inner layer, and otherwise keeps one value for each step."""
         if not call.is_keras_2:
-            return mask if call.version < _DROPS_MASKS_SINCE else None
+            return passed_mask(call, mask)
         if (own := call.mask_of(result)) is not None:
             return split_leading(own, first)
         return mask if mask is None or mask.rank == 2 else call.op("Any", mask, list(range(2, mask.rank)))

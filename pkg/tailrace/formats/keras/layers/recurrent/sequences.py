@@ -61,6 +61,11 @@ def split_arguments(sequences: Any, initial_state: Any, mask: Any) -> tuple[Tens
     return x, states, next(leaves(mask), None)
 
 
+def passed_mask(call: Call, mask: Tensor | None) -> Tensor | None:
+    """Since Keras 3.16, recurrent layers and wrappers heed a mask, but do not hand it on."""
+    return mask if call.version < (3, 16) else None
+
+
 def _move_axis(x: Tensor, source: int, target: int) -> Tensor:
     order = list(range(x.rank))
     order.insert(target % x.rank, order.pop(source))
@@ -151,4 +156,4 @@ def recurrent(
     if is_channels_first(data_format):
         output = _move_axis(output, -1, 2 if return_sequences else 1)
         states = [from_channels_last(state, data_format) for state in states]
-    return [Masked(output, mask if return_sequences else None), *states]
+    return [Masked(output, passed_mask(call, mask) if return_sequences else None), *states]
