@@ -12,7 +12,13 @@ Json = dict[str, Any]
 _MODELS = ("Model", "Functional", "Sequential")
 _OWN_MODULES = re.compile(r"(tf_keras|keras|tensorflow\.python\.keras)(\.|$)")
 # Earlier names of config keys, by class.
-_RENAMED = {"InputLayer": {"batch_input_shape": "batch_shape"}, "LeakyReLU": {"alpha": "negative_slope"}}
+_RENAMED = {
+    "CategoryEncoding": {"max_tokens": "num_tokens"},
+    "Discretization": {"bins": "bin_boundaries"},
+    "IntegerLookup": {"max_values": "max_tokens", "mask_value": "mask_token", "oov_value": "oov_token"},
+    "InputLayer": {"batch_input_shape": "batch_shape"},
+    "LeakyReLU": {"alpha": "negative_slope"},
+}
 _HOLDS_LAYERS = ("layer", "backward_layer", "cell", "cells", "layers", "activation")
 
 

@@ -73,6 +73,10 @@ class Call:
         tensor = slots[name].tensor
         return cast(tensor, self.dtype) if dtype is None and is_float(tensor) else tensor
 
+    def ignore_weights(self) -> None:
+        """For a layer whose config has all that it needs, and of which only some files store a copy."""
+        self._owner.takes_any = True
+
     def part(self, *attributes: str, spec: LayerSpec | None = None) -> "Call":
         """For the weights of an inner layer, by the attribute that holds it. Keras has had several for some."""
         return Call(self._tracer, self._owner.part(attributes[0], attributes, spec or self.spec))

@@ -105,7 +105,7 @@ def _cross(call: Call, op: str, features: Sequence[Tensor], *more: Any, **attrs:
     """The values of all rows, in one vector."""
     columns = [each if each.dtype == "string" else cast(each, "int64") for each in features]
     columns = [each if each.rank == 2 else reshape(each, [-1, 1]) for each in columns]
-    types = {"N": 0, "sparse_types": [], "dense_types": [each.dtype for each in columns]}
+    types: dict[str, Any] = {"N": 0, "sparse_types": [], "dense_types": [each.dtype for each in columns]}
     return call.graph.outputs(op, *columns, *more, **types, **attrs)[1]
 
 

@@ -12,8 +12,7 @@ from tailrace.formats.keras.layers.preprocessing.encoding import checked, encode
 from tailrace.formats.keras.layers.preprocessing.vocabulary import find_tokens
 from tailrace.formats.keras.table import Call, layer
 
-# The config's idf_weights are also stored as a weight, with those of the special tokens added.
-IGNORED = "sparse encoding idf_weights has_input_vocabulary has_static_table"
+IGNORED = "sparse encoding has_input_vocabulary has_static_table"
 _NOWHERE = np.iinfo(np.int64).max  # the index of the mask token in a mode that drops it
 
 
@@ -35,12 +34,11 @@ class Indexing(NamedTuple):
 
 
 class Vocabulary:
-    def __init__(self, call: Call, indexing: Indexing, stated: Any, size: int | None, padded_to: int | None) -> None:
+    def __init__(
+        self, call: Call, indexing: Indexing, stated: Any, size: int | None, padded_to: int | None, idf: Any
+    ) -> None:
         self._call = call
         self._indexing = indexing
-        self._idf = None
-        if indexing.mode == "tf_idf":
-            self._idf = call.weight("idf_weights", (None,), trainable=False, dtype="float32")
         tokens = find_tokens(call, stated, indexing.special, size, indexing.dtype)
         end = len(indexing.special) + len(tokens)
         indices = list(range(len(indexing.special), end))
@@ -50,6 +48,7 @@ class Vocabulary:
         self.depth = padded_to or end
         self._tokens = call.graph.tensor(np.array(tokens, numpy_dtype(indexing.dtype)), indexing.dtype)
         self._indices = call.graph.tensor(indices, "int64")
+        self._idf = _idf_weights(call, idf, end, self.depth) if indexing.mode == "tf_idf" else None
 
     def indices_of(self, x: Tensor) -> Tensor:
         call, indexing = self._call, self._indexing
@@ -79,11 +78,22 @@ class Vocabulary:
 
     def _find(self, x: Tensor, keys: Tensor, values: Tensor, default: Any) -> Tensor:
         graph = x.graph
-        types = {"Tin": keys.dtype, "Tout": values.dtype}
+        types: dict[str, Any] = {"Tin": keys.dtype, "Tout": values.dtype}
         table = graph.op("HashTableV2", key_dtype=keys.dtype, value_dtype=values.dtype, use_node_name_sharing=True)
         graph.startup.append(graph.effect("LookupTableImportV2", table, keys, values, **types))
         found = graph.op("LookupTableFindV2", table, x, graph.tensor(default, values.dtype), **types)
         return found.known_as(x.facts.shape)
+
+
+def _idf_weights(call: Call, stated: Any, size: int, depth: int) -> Tensor:
+    """The special tokens get the mean, if the config has none for them."""
+    if stated is None:
+        return call.weight("idf_weights", (depth,), trainable=False, dtype="float32")
+    call.ignore_weights()
+    missing = size - len(stated)
+    if missing < 0:
+        raise ValueError(f"it has {len(stated)} idf_weights for {size} tokens")
+    return call.graph.tensor([*[np.mean(stated)] * missing, *stated, *[0] * (depth - size)], "float32")
 
 
 def lookup_dtype(call: Call, mode: str) -> str:
@@ -101,6 +111,7 @@ def lookup(
     mask_token: Any = None,
     vocabulary: Any = None,
     vocabulary_size: int | None = None,
+    idf_weights: Any = None,
     max_tokens: int | None = None,
     pad_to_max_tokens: bool = False,
     num_oov_indices: int = 1,
@@ -113,7 +124,8 @@ def lookup(
     dtype = "string" if call.spec.kind == "StringLookup" else "int64"
     hashes = dtype == "string" or oov_method == "farmhash"
     indexing = Indexing(mode, dtype, mask_token, oov_token, num_oov_indices, hashes, salt)
-    known = Vocabulary(call, indexing, vocabulary, vocabulary_size, max_tokens if pad_to_max_tokens else None)
+    padded_to = max_tokens if pad_to_max_tokens else None
+    known = Vocabulary(call, indexing, vocabulary, vocabulary_size, padded_to, idf_weights)
     if invert:
         return known.tokens_of(x)
     return known.weighted(encode(known.indices_of(x), mode, known.depth, lookup_dtype(call, mode)))

@@ -34,6 +34,7 @@ def text_vectorization(
     output_sequence_length: int | None = None,
     vocabulary: Any = None,
     vocabulary_size: int | None = None,
+    idf_weights: Any = None,
     max_tokens: int | None = None,
     pad_to_max_tokens: bool = False,
     ragged: bool = False,
@@ -47,7 +48,8 @@ def text_vectorization(
     mode = mode_of(output_mode)
     dtype = lookup_dtype(call, mode)
     indexing = Indexing(mode, "string", "", "[UNK]")
-    known = Vocabulary(call, indexing, vocabulary, vocabulary_size, max_tokens if pad_to_max_tokens else None)
+    padded_to = max_tokens if pad_to_max_tokens else None
+    known = Vocabulary(call, indexing, vocabulary, vocabulary_size, padded_to, idf_weights)
     x = _standardized(call, x, standardize or "")
     if split is None and ngrams is None and output_sequence_length is None:
         return known.weighted(encode(known.indices_of(x), mode, known.depth, dtype))
