@@ -3,59 +3,40 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from tailrace.formats.builder import Tensor
 from tailrace.formats.builder.arrays import cast, expand, index, shape_of, squeeze, transpose, where
+from tailrace.formats.builder.images import resize
 from tailrace.formats.keras.table import Call, layer
 
 IGNORED = "bounding_box_format"
-_KERNELS = {
-    "bilinear": "triangle",
-    "bicubic": "keyscubic",
-    **{name: name for name in ("lanczos3", "lanczos5", "gaussian", "mitchellcubic")},
-}
-_PLAIN_OPS = {"bilinear": "ResizeBilinear", "bicubic": "ResizeBicubic"}
 Size = tuple[int, int]
 
 
-def on_batch(call: Call, x: Any, data_format: str | None, change: Callable[[Tensor], Tensor]) -> Tensor:
+def as_batch(x: Tensor, data_format: str | None, change: Callable[[Tensor], Tensor]) -> Tensor:
     """`change` gets and gives a batch with the channels last."""
-    if not isinstance(x, Tensor) or x.rank not in (3, 4):
-        raise ValueError("it takes an image or a batch of images, as one tensor of rank 3 or 4")
-    batch = cast(x if x.rank == 4 else expand(x, 0), call.dtype)
+    if x.rank not in (3, 4):
+        raise ValueError(f"it takes an image or a batch of images, but its input has rank {x.rank}")
+    batch = x if x.rank == 4 else expand(x, 0)
     if data_format == "channels_first":
         batch = transpose(change(transpose(batch, (0, 2, 3, 1))), (0, 3, 1, 2))
     else:
         batch = change(batch)
-    return cast(batch if x.rank == 4 else squeeze(batch, 0), call.dtype)
+    return batch if x.rank == 4 else squeeze(batch, 0)
+
+
+def on_batch(call: Call, x: Any, data_format: str | None, change: Callable[[Tensor], Tensor]) -> Tensor:
+    """`as_batch`, in the layer's dtype."""
+    if not isinstance(x, Tensor):
+        raise ValueError("it takes its images as one tensor, and not in a dict")
+    return cast(as_batch(cast(x, call.dtype), data_format, change), call.dtype)
 
 
 def _extent(images: Tensor) -> Tensor:
     return index(shape_of(images), slice(1, 3))
 
 
-def _with_size(result: Tensor, images: Tensor, size: Size) -> Tensor:
+def _with_size(result: Tensor, images: Tensor, size: tuple[int | None, int | None]) -> Tensor:
     return result.known_as([images.length(0), *size, images.length(3)])
-
-
-def _resized(images: Tensor, size: Size, method: str = "bilinear", antialias: bool = False) -> Tensor:
-    """As tf.image.resize does."""
-    op = images.graph.op
-    if method == "nearest":
-        result = op("ResizeNearestNeighbor", images, size, half_pixel_centers=True)
-    elif method == "area":
-        result = op("ResizeArea", images, size)
-    elif method in _PLAIN_OPS and not antialias:
-        result = op(_PLAIN_OPS[method], images, size, half_pixel_centers=True)
-    elif method in _KERNELS:
-        scale = np.array(size, np.float32) / cast(_extent(images), "float32")
-        result = op(
-            "ScaleAndTranslate", images, size, scale, [0.0, 0.0], kernel_type=_KERNELS[method], antialias=antialias
-        )
-    else:
-        raise ValueError(f"its interpolation is {method!r}, which tailrace does not know")
-    return _with_size(result, images, size)
 
 
 def _in_proportion(images: Tensor, size: Size) -> Tensor:
@@ -82,6 +63,22 @@ def _padded(images: Tensor, size: Size, fill: float) -> Tensor:
     return graph.op("PadV2", images, graph.op("Pack", margins, margins, axis=1), graph.tensor(fill, images.dtype))
 
 
+def resize_to_fit(
+    images: Tensor,
+    size: Any,
+    method: str = "bilinear",
+    antialias: bool = False,
+    crop: bool = False,
+    pad: bool = False,
+    fill: float = 0.0,
+) -> Tensor:
+    """`crop` or `pad` keeps the proportions. Without them, the height and width in `size` may be Tensors."""
+    if not crop and not pad:
+        return resize(images, size, method, antialias)
+    fitted = _middle(images, _largest_crop(images, size)) if crop else _padded(images, size, fill)
+    return resize(_with_size(fitted, images, (None, None)), size, method, antialias)
+
+
 @layer("Resizing", ignores=f"{IGNORED} fill_mode")
 def resizing(
     call: Call,
@@ -96,15 +93,11 @@ def resizing(
     antialias: bool = False,
     data_format: str | None = None,
 ) -> Tensor:
-    size = (height, width)
-
     def change(images: Tensor) -> Tensor:
-        fitted = images
-        if crop_to_aspect_ratio:
-            fitted = _middle(images, _largest_crop(images, size))
-        elif pad_to_aspect_ratio:
-            fitted = _padded(images, size, fill_value)
-        return _with_size(_resized(fitted, size, interpolation.lower(), antialias), images, size)
+        method = interpolation.lower()
+        return resize_to_fit(
+            images, (height, width), method, antialias, crop_to_aspect_ratio, pad_to_aspect_ratio, fill_value
+        )
 
     return on_batch(call, x, data_format, change)
 
@@ -120,6 +113,6 @@ def center_crop(call: Call, x: Tensor, *, height: int, width: int, data_format: 
             return _with_size(_middle(images, wanted), images, size)
         fits = call.op("All", call.op("GreaterEqual", _extent(images), wanted), 0)
         cropped = _middle(images, where(fits, wanted, _largest_crop(images, size)))
-        return _with_size(_resized(cropped, size), images, size)
+        return resize(_with_size(cropped, images, (None, None)), size)
 
     return on_batch(call, x, data_format, change)

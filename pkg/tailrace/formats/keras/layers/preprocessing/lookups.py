@@ -86,8 +86,8 @@ class Vocabulary:
 
 
 def _idf_weights(call: Call, stated: Any, size: int, depth: int) -> Tensor:
-    """The special tokens get the mean, if the config has none for them."""
-    if stated is None:
+    """An .h5 file of Keras 3 has them only in the config. There, the special tokens may lack theirs: the mean."""
+    if stated is None or call.is_keras_2:
         return call.weight("idf_weights", (depth,), trainable=False, dtype="float32")
     call.ignore_weights()
     missing = size - len(stated)
