@@ -1,5 +1,31 @@
 """Ops that a model uses as layers, in a file for each family. `names` says how one is defined."""
 
-from tailrace.formats.keras.layers.operations import elementwise, reductions, tensorflow_layers
+from tailrace.formats.keras.layers.operations import (
+    elementwise,
+    filling,
+    indexing,
+    layout,
+    linear_algebra,
+    networks,
+    reductions,
+    signals,
+    sorting,
+    spatial,
+    strings,
+    tensorflow_layers,
+)
 
-__all__ = ["elementwise", "reductions", "tensorflow_layers"]
+__all__ = [
+    "elementwise",
+    "filling",
+    "indexing",
+    "layout",
+    "linear_algebra",
+    "networks",
+    "reductions",
+    "signals",
+    "sorting",
+    "spatial",
+    "strings",
+    "tensorflow_layers",
+]

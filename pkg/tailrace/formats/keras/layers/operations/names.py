@@ -46,7 +46,7 @@ def find_tf_function(name: str) -> Operation | None:
 def operation(keras: str = "", *, tf: str = "", renames: str = "", ignores: str = "") -> Callable[[Function], Function]:
     """`keras` lists classes of `keras.ops`, and `tf` functions. `renames` has `theirs=ours` for arguments."""
     pairs = (pair.split("=") for pair in f"{_EARLIER_NAMES} {renames}".split())
-    names = {theirs: ours for theirs, ours in pairs} | dict.fromkeys(ignores.split(), "")
+    names = dict(pairs) | dict.fromkeys(ignores.split(), "")
 
     def define(function: Function) -> Function:
         entry = Operation(function, names)

@@ -103,3 +103,10 @@ def dtype_named(stated: Any) -> str:
         stated = stated["config"]
         stated = stated["name"] if isinstance(stated, dict) else stated
     return {"float": "float32", "int": "int32", "half": "float16", "double": "float64"}.get(stated, str(stated))
+
+
+def vector(call: Call, value: Any) -> Tensor:
+    """A shape or the like, which a file may give as a tensor, one number, or a list of numbers and scalars."""
+    if isinstance(value, Tensor):
+        return reshape(value, [1]) if value.shape == () else value
+    return operand(call, listed(value), "int32")
