@@ -23,8 +23,6 @@ SIZES = {
     "InceptionV3": 75,
     "ConvNeXtTiny": 32,
 }
-# What the applications define for themselves.
-OPS = {"LayerScale": lambda node: node.inputs[0] * node.weights[0]}
 
 
 def randomise(model, rng):
@@ -52,6 +50,6 @@ def test_an_application_agrees(name, library, tmp_path):
     expected = np.asarray(model(images))
     tolerance = 1e-4 * np.abs(expected).max()
     assert np.abs(expected[0] - expected[1]).max() > tolerance
-    with tailrace.load(path, ops=OPS) as loaded:
+    with tailrace.load(path) as loaded:
         (result,) = loaded.predict(images).values()
     np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance)

@@ -106,6 +106,14 @@ def test_a_custom_layer_within_time_distributed(version):
     np.testing.assert_array_equal(only(loaded.predict(X)), (X + SHIFT)[..., :2])
 
 
+def test_a_custom_cell_makes_its_whole_layer_missing(version):
+    model, x = start(version)
+    cell = {"class_name": "MinimalCell", "config": {"name": "cell", "trainable": True, "units": 3}}
+    y = model.add("RNN", x, cell=cell, weights=[KERNEL])
+    loaded = model.load(y, ops={"RNN": lambda node: node.inputs[0].sum(1) @ node.weights[0]})
+    np.testing.assert_allclose(only(loaded.predict(X)), X.sum(1) @ KERNEL, rtol=1e-6)
+
+
 def test_a_custom_activation(version):
     model, x = start(version)
     y = model.add("Dense", x, units=3, use_bias=False, activation="twice", weights=[KERNEL])

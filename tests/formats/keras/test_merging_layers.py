@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from keras_files import KerasModel, run_layer
 
-import tailrace
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(2, 2, 4, 3)).astype(np.float32)
@@ -46,3 +45,9 @@ def test_dropout_is_random_only_where_the_call_states_training():
     assert 0.85 < dropped.mean() < 1.15
 
 
+def test_a_first_argument_that_is_given_by_keyword_brings_its_mask():
+    model = KerasModel()
+    masked = model.add("Masking", model.input("x", (None, 3, 1)))
+    y = model.add("GlobalAveragePooling1D", kwargs={"inputs": masked})
+    (result,) = model.load(y).predict(np.float32([[[2], [4], [0]]])).values()
+    assert result.tolist() == [[3]]

@@ -1,9 +1,11 @@
 """A Keras model as the layers see it, whichever dialect it was written in."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
 
 Version = tuple[int, int]  # of the Keras that wrote the file. TF.js counts as Keras 2.
+Place = tuple[str, int]  # a layer's name, and which of its calls
 
 
 class Link:
@@ -72,3 +74,17 @@ def map_leaves(function: Any, nest: Any) -> Any:
     if type(nest) in (list, tuple):
         return [map_leaves(function, item) for item in nest]
     return function(nest)
+
+
+def order_of_calls(wiring: Wiring) -> list[Place]:
+    """Each call after those that it needs."""
+    needs: dict[Place, list[Place]] = {(link.layer, 0): [] for link in leaves(wiring.inputs)}
+    for layer in wiring.layers:
+        for index, call in enumerate(layer.calls):
+            links = (leaf for leaf in leaves(tuple(call)) if isinstance(leaf, Link))
+            needs[layer.name, index] = [(link.layer, link.call) for link in links]
+    wanted = [(link.layer, link.call) for link in leaves(wiring.outputs)]
+    for name, index in [*wanted, *(place for places in needs.values() for place in places)]:
+        if (name, index) not in needs:
+            raise ValueError(f"it uses call {index} of a layer {name!r}, which its config does not have")
+    return list(TopologicalSorter(needs).staticorder_of_calls())

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from tailrace.dtypes import Array, TensorSpec, numpy_dtype
 from tailrace.formats.builder import NodeBuilder, Tensor
-from tailrace.formats.definitions import LayerSummary, ModelDef, ModelSource, Port, SignatureDef, StartupRun, StoredTensor
+from tailrace.formats.definitions import LayerSummary, ModelDef, ModelSource, Port, SignatureDef, StartupRun, StoredTensor, read_tensor
 from tailrace.formats.keras.architecture import Link, leaves
 from tailrace.formats.keras.containers import read_contents
 from tailrace.formats.keras.custom import class_name
@@ -31,13 +33,12 @@ def read(source: ModelSource) -> ModelDef:
         assert spec.wiring is not None
         model = Owner(spec, "", ("",), spec.trainable)
         graph = NodeBuilder(source.limits.max_nodes)
-        tracer = Tracer(graph, contents.version, origin, asset, None if _names_modules(contents.config) else source.defined_ops)
+        defined = None if _names_modules(contents.config) else source.defined_ops
+        tracer = Tracer(graph, contents.version, origin, asset, defined)
         inputs, outputs = tracer.trace(model)
         weights: dict[str, Array | StoredTensor] = {}
         for slot, found in contents.bind(model):
-            value = found.value
-            if not isinstance(value, StoredTensor):
-                value = stored(read_only(value.astype(numpy_dtype(slot.tensor.dtype or ""), copy=False)))
+            value = _converted(found.value, slot.tensor.dtype or "float32")
             graph.supply(slot.tensor, value)
             weights[slot.tensor.ref.node] = value
         for owner in model.walk():
@@ -56,6 +57,13 @@ def _names_modules(model: dict[str, Any]) -> bool:
     return any("module" in layer for layer in layers)
 
 
+def _converted(value: Array | StoredTensor, dtype: str) -> Array | StoredTensor:
+    if isinstance(value, StoredTensor) and value.spec.dtype == numpy_dtype(dtype):
+        return value
+    with np.errstate(all="ignore"):
+        return stored(read_only(read_tensor(value).astype(numpy_dtype(dtype), copy=False)))
+
+
 def _custom_weights(owner: Owner) -> dict[str, Array | StoredTensor]:
     values = (found.value for found in owner.found)
     return {
@@ -68,11 +76,15 @@ def _spec(tensor: Tensor) -> TensorSpec | None:
     return None if tensor.dtype is None else TensorSpec(numpy_dtype(tensor.dtype), tensor.shape)
 
 
+def _element_count(value: Array | StoredTensor) -> int:
+    shape = value.spec.shape if isinstance(value, StoredTensor) else value.shape
+    return prod(size or 0 for size in shape or ())
+
+
 def _summary(owner: Owner, outputs: Sequence[Tensor], weights: Mapping[str, Array | StoredTensor]) -> LayerSummary:
     names = [slot.tensor.ref.node for part in owner.walk() for slot in part.slots.values()]
     names += [name for part in owner.walk() for name in part.custom_weights]
-    values = [weights[name] for name in names if name in weights]
-    count = sum(prod(size or 0 for size in (each.spec if isinstance(each, StoredTensor) else each).shape or ()) for each in values)
+    count = sum(_element_count(weights[name]) for name in names if name in weights)
     sources = [leaf.layer for call in owner.spec.calls for leaf in leaves(tuple(call)) if isinstance(leaf, Link)]
     return LayerSummary(owner.title, class_name(owner.spec), [*map(_spec, outputs)], count, [*dict.fromkeys(sources)])
 

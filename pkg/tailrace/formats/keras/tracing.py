@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Container
-from graphlib import TopologicalSorter
 from typing import Any
 
 from tailrace.errors import LimitError, ModelFormatError, TailraceError
@@ -10,12 +9,11 @@ from tailrace.formats.builder import NodeBuilder, Tensor, UnknownRankError
 from tailrace.formats.keras import custom
 from tailrace.formats.builder.arrays import cast, is_float
 from tailrace.formats.keras import layers as _layers  # noqa: F401  (fills the table)
-from tailrace.formats.keras.architecture import Arguments, LayerSpec, Link, Version, Wiring, leaves, map_leaves
+from tailrace.formats.keras.architecture import Arguments, LayerSpec, Link, Place, Version, Wiring, leaves, map_leaves, order_of_calls
 from tailrace.formats.keras.owners import Owner
 from tailrace.formats.keras.table import LAYERS, Call, LayerDef, Masked
 from tailrace.ops.definition import find_op
 
-Place = tuple[str, int]  # a layer's name, and which of its calls
 _MOST_OUTPUTS = 1 << 12
 
 
@@ -80,7 +78,7 @@ class Tracer:
             if isinstance(link, Link) and link.layer in model.parts:
                 owner = model.parts[link.layer]
                 self._output_counts[owner] = max(self._output_counts[owner], min(link.output, _MOST_OUTPUTS) + 1)
-        for name, index in _order(wiring):
+        for name, index in order_of_calls(wiring):
             if (name, index) not in made:
                 owner = model.parts[name]
                 args, kwargs = map_leaves(resolve, tuple(owner.spec.calls[index]))
@@ -178,6 +176,8 @@ class Tracer:
     def _apply_with_ranks(self, owner: Owner, arguments: Arguments) -> Any:
         """Where a custom layer has left a rank unknown, and the layer needs it, each run checks the one assumed."""
         spec, definition = owner.spec, LAYERS[owner.spec.kind]
+        if not arguments.args and not definition.verbatim:
+            arguments = _with_first_by_position(arguments)
         first = arguments.args[0] if arguments.args else None
         if isinstance(first, Tensor) and first.shape is None:
             first = self._as_noted(first, spec.built_for if len(spec.calls) == 1 else None)
@@ -237,15 +237,8 @@ class Tracer:
         return tensor
 
 
-def _order(wiring: Wiring) -> list[Place]:
-    """Each call after those that it needs."""
-    needs: dict[Place, list[Place]] = {(link.layer, 0): [] for link in leaves(wiring.inputs)}
-    for layer in wiring.layers:
-        for index, call in enumerate(layer.calls):
-            links = (leaf for leaf in leaves(tuple(call)) if isinstance(leaf, Link))
-            needs[layer.name, index] = [(link.layer, link.call) for link in links]
-    wanted = [(link.layer, link.call) for link in leaves(wiring.outputs)]
-    for name, index in [*wanted, *(place for places in needs.values() for place in places)]:
-        if (name, index) not in needs:
-            raise ValueError(f"it uses call {index} of a layer {name!r}, which its config does not have")
-    return list(TopologicalSorter(needs).static_order())
+def _with_first_by_position(arguments: Arguments) -> Arguments:
+    """A call such as `layer(inputs=x)`. Keras's layers have several names for that parameter."""
+    kwargs = dict(arguments.kwargs)
+    name = next((name for name in ("inputs", "sequences", "x", "query", "data", "images") if name in kwargs), None)
+    return arguments if name is None else Arguments([kwargs.pop(name)], kwargs)
