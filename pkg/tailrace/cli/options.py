@@ -36,7 +36,9 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("loading")
     group.add_argument("--signature", default=DEFAULT_SIGNATURE, metavar="NAME", help="default: %(default)s")
     group.add_argument("--tags", default="serve", metavar="A,B", help="of a SavedModel's graph (default: %(default)s)")
-    group.add_argument("--checkpoint", metavar="PREFIX", help="restore this one in place of the model's own, or Keras weights")
+    group.add_argument(
+        "--checkpoint", metavar="PREFIX", help="restore this one in place of the model's own, or Keras weights"
+    )
     group.add_argument("--threads", type=int, metavar="N", help="default: as many as the process may use")
     group.add_argument(
         "--plugin", action="append", default=[], metavar="MODULE", help="a module or a .py file that registers ops"

@@ -26,7 +26,9 @@ def test_float8_keeps_four_bits():
 
 def test_an_int8_embedding():
     weights = [np.int8([[2, 4], [6, 9]]), np.float32([2, 3])]
-    y = run_layer("Embedding", np.int32([[1, 0]]), input_dim=2, output_dim=2, dtype="int8_from_float32", weights=weights)
+    y = run_layer(
+        "Embedding", np.int32([[1, 0]]), input_dim=2, output_dim=2, dtype="int8_from_float32", weights=weights
+    )
     np.testing.assert_allclose(y, [[[2, 3], [1, 2]]], rtol=1e-6)
 
 

@@ -87,4 +87,4 @@ def order_of_calls(wiring: Wiring) -> list[Place]:
     for name, index in [*wanted, *(place for places in needs.values() for place in places)]:
         if (name, index) not in needs:
             raise ValueError(f"it uses call {index} of a layer {name!r}, which its config does not have")
-    return list(TopologicalSorter(needs).staticorder_of_calls())
+    return list(TopologicalSorter(needs).static_order())

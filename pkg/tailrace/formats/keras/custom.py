@@ -20,7 +20,9 @@ def class_name(spec: LayerSpec) -> str:
 
 def has_custom_cell(spec: LayerSpec) -> bool:
     """Only a cell's code knows its states, so the whole recurrent layer is then the host's."""
-    cells = [cell for cell in leaves([spec.config.get("cell"), spec.config.get("cells")]) if isinstance(cell, LayerSpec)]
+    cells = [
+        cell for cell in leaves([spec.config.get("cell"), spec.config.get("cells")]) if isinstance(cell, LayerSpec)
+    ]
     return any(cell.is_custom or cell.kind not in _CELLS or has_custom_cell(cell) for cell in cells)
 
 

@@ -9,7 +9,16 @@ import numpy as np
 
 from tailrace.dtypes import Array, TensorSpec, numpy_dtype
 from tailrace.formats.builder import NodeBuilder, Tensor
-from tailrace.formats.definitions import LayerSummary, ModelDef, ModelSource, Port, SignatureDef, StartupRun, StoredTensor, read_tensor
+from tailrace.formats.definitions import (
+    LayerSummary,
+    ModelDef,
+    ModelSource,
+    Port,
+    SignatureDef,
+    StartupRun,
+    StoredTensor,
+    read_tensor,
+)
 from tailrace.formats.keras.architecture import Link, leaves
 from tailrace.formats.keras.containers import read_contents
 from tailrace.formats.keras.custom import class_name

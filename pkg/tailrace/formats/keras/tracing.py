@@ -9,7 +9,17 @@ from tailrace.formats.builder import NodeBuilder, Tensor, UnknownRankError
 from tailrace.formats.keras import custom
 from tailrace.formats.builder.arrays import cast, is_float
 from tailrace.formats.keras import layers as _layers  # noqa: F401  (fills the table)
-from tailrace.formats.keras.architecture import Arguments, LayerSpec, Link, Place, Version, Wiring, leaves, map_leaves, order_of_calls
+from tailrace.formats.keras.architecture import (
+    Arguments,
+    LayerSpec,
+    Link,
+    Place,
+    Version,
+    Wiring,
+    leaves,
+    map_leaves,
+    order_of_calls,
+)
 from tailrace.formats.keras.owners import Owner
 from tailrace.formats.keras.table import LAYERS, Call, LayerDef, Masked
 from tailrace.ops.definition import find_op
