@@ -64,7 +64,7 @@ sign signbit sinc square tanh trunc isnan logical_not relu relu6 sigmoid softplu
 hard_silu selu gelu celu glu hard_tanh soft_shrink sparsemax log_softmax var std logsumexp any all amin ptp ravel copy"""
 BINARY_3 = "arctan2 maximum minimum divide_no_nan logaddexp logaddexp2 hypot copysign heaviside fmod fmax logical_or"
 KERAS_2 = """
-tf.cast(x, tf.int32) | tf.where(x > 0, x, 0.0) | tf.where(x > 0) | tf.compat.v1.where(v[:, 0] > 0, x, y) | x == y
+tf.cast(x, tf.int32) | tf.where(x > 0, x, 0.0) | tf.where(x > 0) | tf.compat.v1.where(v[:, 0] > 0, x, y) | tf.equal(x, y)
 tf.clip_by_value(x, -1, 1) | tf.clip_by_norm(x, 1.0, [1]) | tf.add_n([x, y, p]) | tf.math.squared_difference(x, y)
 tf.reduce_mean(i, 1) | tf.reduce_sum(x, [1, 2], keepdims=True) | tf.argmax(x, 1) | tf.argmin(x, output_type=tf.int32)
 tf.cumsum(x, 1, exclusive=True, reverse=True) | tf.math.count_nonzero(i, 1) | tf.nn.moments(x, [1]) | tf.norm(x, axis=1)

@@ -7,6 +7,7 @@ import numpy as np
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
+from tailrace.ops.facts import like_first
 
 _MAIN = np.array(0, np.int32)
 _INFERRED = np.array(-1, np.int32)
@@ -121,7 +122,7 @@ def diag_part(x: Array) -> Array:
     return x.reshape(size, size).diagonal().reshape(half)
 
 
-@op("MatrixBandPart")
+@op("MatrixBandPart", facts=like_first)
 def matrix_band_part(x: Array, num_lower: Array, num_upper: Array, *, Tindex: str = "int64") -> Array:
     rows, columns = _matrix_size(x)
     if num_lower.ndim or num_upper.ndim or num_lower > rows or num_upper > columns:

@@ -85,6 +85,9 @@ def ensure_shape(x: Facts, *, shape: PartialShape) -> Facts:
 def range_(start: Facts, limit: Facts, delta: Facts) -> Facts:
     if start.items == (0,) and delta.items == (1,) and limit.items:
         return shaped(limit.items[0])
+    match start.items, limit.items, delta.items:
+        case (int(first),), (int(end),), (int(step),):
+            return shaped(len(range(first, end, step)))
     return shaped(None)
 
 

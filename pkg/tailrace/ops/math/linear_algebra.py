@@ -5,6 +5,7 @@ import numpy as np
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
+from tailrace.ops.facts import like_first
 from tailrace.ops.numeric import INEXACT, compute
 
 
@@ -14,7 +15,7 @@ def _square(x: Array, adjoint: bool = False) -> Array:
     return x.conj().swapaxes(-1, -2) if adjoint else x
 
 
-@op("MatrixInverse")
+@op("MatrixInverse", facts=like_first)
 def inverse(x: Array, *, adjoint: bool = False) -> Array:
     return compute(np.linalg.inv, INEXACT, _square(x, adjoint))
 
@@ -24,7 +25,7 @@ def determinant(x: Array) -> Array:
     return compute(np.linalg.det, INEXACT, _square(x))
 
 
-@op("Cholesky")
+@op("Cholesky", facts=like_first)
 def cholesky(x: Array) -> Array:
     return compute(np.linalg.cholesky, INEXACT, _square(x))
 

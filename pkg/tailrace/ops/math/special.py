@@ -9,6 +9,7 @@ import numpy as np
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
+from tailrace.ops.facts import broadcasts, like_first
 from tailrace.ops.math.arithmetic import unary
 from tailrace.ops.numeric import FLOAT, compute, each_float
 
@@ -25,12 +26,12 @@ _complex_part("Angle", np.angle)
 _complex_part("ComplexAbs", np.abs)
 
 
-@op("Conj")
+@op("Conj", facts=like_first)
 def conjugate(x: Array, *, T: str = "complex64") -> Array:
     return compute(np.conj, "c", x)
 
 
-@op("Complex", outputs="Tout")
+@op("Complex", outputs="Tout", facts=broadcasts)
 def make_complex(real: Array, imaginary: Array, *, T: str = "float32", Tout: str = "complex64") -> Array:
     if real.dtype != imaginary.dtype or real.dtype not in (np.float32, np.float64):
         raise InvalidArgumentError("the parts must both be float32 or both be float64")

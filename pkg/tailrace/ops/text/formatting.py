@@ -12,6 +12,7 @@ from tailrace.dtypes import Array, dtype_name, numpy_dtype
 from tailrace.errors import InvalidArgumentError, LimitError
 from tailrace.formats.definitions import attr_bytes
 from tailrace.ops.definition import op
+from tailrace.ops.facts import like_first
 from tailrace.ops.numeric import kind_of
 from tailrace.ops.text.items import each_string, require_choice, string_array
 
@@ -25,7 +26,7 @@ def _plain_integers(precision: int, scientific: bool, shortest: bool, width: int
     return FormatIntegers() if precision < 0 and width < 0 and not (scientific or shortest or fill) else None
 
 
-@op("AsString", outputs="string", kernel=_plain_integers)
+@op("AsString", outputs="string", kernel=_plain_integers, facts=like_first)
 def as_string(
     x: Array, *, precision: int = -1, scientific: bool = False, shortest: bool = False, width: int = -1, fill: str = ""
 ) -> Array:
@@ -70,7 +71,7 @@ def parse_number(text: bytes, dtype: str) -> int | float:
     raise InvalidArgumentError(f"{text[:80]!r} is not a valid {dtype}")
 
 
-@op("StringToNumber", outputs="out_type")
+@op("StringToNumber", outputs="out_type", facts=like_first)
 def to_number(text: Array, *, out_type: str = "float32") -> Array:
     return each_string(lambda item: parse_number(item, out_type), text, numpy_dtype(out_type))
 

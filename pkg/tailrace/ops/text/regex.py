@@ -13,6 +13,7 @@ from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.formats.definitions import attr_bytes
 from tailrace.ops.definition import op
+from tailrace.ops.facts import like_first
 from tailrace.ops.text.items import each_string, join_bytes, one_string
 
 # A pattern that matches one character of a set, or a run of them.
@@ -75,7 +76,7 @@ def _replace_kernel(pattern: str, rewrite: str, replace_global: bool) -> Kernel 
     return ReplaceCharacters(members, attr_bytes(rewrite), runs=bool(simple[2]), ascii_only=ascii_only)
 
 
-@op("StaticRegexReplace", outputs="string", kernel=_replace_kernel)
+@op("StaticRegexReplace", outputs="string", kernel=_replace_kernel, facts=like_first)
 def static_replace(text: Array, *, pattern: str, rewrite: str, replace_global: bool = True) -> Array:
     return each_string(_replacer(attr_bytes(pattern), attr_bytes(rewrite), replace_global), text)
 
@@ -91,7 +92,7 @@ def _full_match(text: Array, pattern: bytes) -> Array:
     return each_string(lambda item: regex.fullmatch(item) is not None, text, bool)
 
 
-@op("StaticRegexFullMatch", outputs="bool")
+@op("StaticRegexFullMatch", outputs="bool", facts=like_first)
 def static_full_match(text: Array, *, pattern: str) -> Array:
     return _full_match(text, attr_bytes(pattern))
 

@@ -11,6 +11,7 @@ from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.formats.definitions import attr_bytes
 from tailrace.ops.definition import native_op, op
+from tailrace.ops.facts import like_first
 from tailrace.ops.numeric import axis_index, scalar_integer
 from tailrace.ops.text.items import check_room, each_string, items_of, join_bytes, require_choice, string_array
 
@@ -25,7 +26,7 @@ native_op("StringToHashBucketFast", inputs=1, outputs="int64")(
 )
 
 
-@native_op("StringToHashBucketStrong", inputs=1, outputs="int64")
+@native_op("StringToHashBucketStrong", inputs=1, outputs="int64", facts=like_first)
 def strong_hash(*, num_buckets: int, key: Sequence[int]) -> Kernel:
     if len(key) != 2:
         raise InvalidArgumentError("the key must be two numbers")
@@ -36,7 +37,7 @@ def _in_characters(unit: str) -> bool:
     return require_choice(unit, "the unit", "BYTE", "UTF8_CHAR") != "BYTE"
 
 
-@native_op("StringLength", inputs=1, outputs="int32")
+@native_op("StringLength", inputs=1, outputs="int32", facts=like_first)
 def length(*, unit: str = "BYTE") -> Kernel:
     return kernels.Length(_in_characters(unit))
 

@@ -3,6 +3,7 @@
 from tailrace.formats.keras.layers.operations import (
     elementwise,
     filling,
+    images,
     indexing,
     layout,
     linear_algebra,
@@ -18,6 +19,7 @@ from tailrace.formats.keras.layers.operations import (
 __all__ = [
     "elementwise",
     "filling",
+    "images",
     "indexing",
     "layout",
     "linear_algebra",

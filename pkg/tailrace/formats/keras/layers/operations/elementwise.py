@@ -149,7 +149,7 @@ def compare(op: str, x: Tensor, y: Any) -> Tensor:
 
 
 def _sign_bit(x: Tensor) -> Tensor:
-    return compare("Less", x.graph.op("Bitcast", cast(x, "float32"), type="int32"), 0)
+    return compare("Less", x.graph.op("Bitcast", cast(x, "float32"), type="int32").known_as(x.facts.shape), 0)
 
 
 def real_type(x: Tensor) -> str:

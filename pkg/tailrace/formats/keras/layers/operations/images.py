@@ -13,7 +13,7 @@ from tailrace.formats.keras.layers.operations.linear_algebra import matmul
 from tailrace.formats.keras.layers.operations.names import operation
 from tailrace.formats.keras.layers.operations.operands import dtype_named, floating, listed, operand
 from tailrace.formats.keras.layers.operations.reductions import deviation, reduce
-from tailrace.formats.keras.layers.preprocessing.images import as_batch, resize
+from tailrace.formats.keras.layers.preprocessing.images import as_batch, resize_to_fit
 from tailrace.formats.keras.layers.windows import op_padding, op_steps, per_axis
 from tailrace.formats.keras.table import Call
 
@@ -53,7 +53,7 @@ def resize_images(
 ) -> Tensor:
     def change(batch: Tensor) -> Tensor:
         wanted = _size(batch, size, preserve_aspect_ratio)
-        return resize(batch, wanted, interpolation, antialias, crop_to_aspect_ratio, pad_to_aspect_ratio, fill_value)
+        return resize_to_fit(batch, wanted, interpolation, antialias, crop_to_aspect_ratio, pad_to_aspect_ratio, fill_value)
 
     return as_batch(operand(call, images), data_format, change)
 
@@ -233,9 +233,17 @@ def patches(
 ) -> Tensor:
     stated = {"ksizes": size, "strides": strides or size, "rates": dilation_rate}
     attrs = {key: each if call.is_keras_2 else op_steps(per_axis(each, 2, key)) for key, each in stated.items()}
-    return as_batch(
-        images, data_format, lambda x: call.op("ExtractImagePatches", x, padding=op_padding(padding), **attrs)
-    )
+
+    def change(x: Tensor) -> Tensor:
+        dims: list[int | None] = [x.length(0)]
+        for axis in (1, 2):
+            span = (attrs["ksizes"][axis] - 1) * attrs["rates"][axis] if op_padding(padding) == "VALID" else 0
+            length = x.length(axis)
+            dims.append(length and -((span - length) // attrs["strides"][axis]))
+        dims.append(known_length(x, 3) * attrs["ksizes"][1] * attrs["ksizes"][2])
+        return call.op("ExtractImagePatches", x, padding=op_padding(padding), **attrs).known_as(dims)
+
+    return as_batch(images, data_format, change)
 
 
 @operation("AffineTransform")

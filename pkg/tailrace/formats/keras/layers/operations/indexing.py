@@ -114,8 +114,8 @@ def gather_nd(call: Call, x: Any, indices: Any, batch_dims: int = 0) -> Tensor:
 
 @operation("Scatter", tf="scatter_nd", renames="updates=values", ignores="bad_indices_policy")
 def scatter(call: Call, indices: Any, values: Any, shape: Any) -> Tensor:
-    values = operand(call, values)
-    return call.op("ScatterNd", operand(call, indices, "int32"), values, vector(call, shape), T=values.dtype)
+    values, dims = operand(call, values), vector(call, shape)
+    return call.op("ScatterNd", operand(call, indices, "int32"), values, dims, T=values.dtype).known_as(dims.facts.items)
 
 
 @operation("ScatterUpdate", tf="tensor_scatter_nd_update", ignores="bad_indices_policy")

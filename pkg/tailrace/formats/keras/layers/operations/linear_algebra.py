@@ -17,6 +17,7 @@ from tailrace.formats.keras.layers.operations.operands import (
 )
 from tailrace.formats.keras.layers.operations.reductions import reduce
 from tailrace.formats.keras.table import Call
+from tailrace.ops.facts import broadcast_dims
 
 
 @operation(tf="linalg.matmul matmul", ignores="a_is_sparse b_is_sparse grad_a grad_b")
@@ -150,11 +151,17 @@ def band(call: Call, x: Any, num_lower: Any, num_upper: Any) -> Tensor:
     return call.op("MatrixBandPart", operand(call, x), num_lower, num_upper)
 
 
+def _main_diagonal(x: Tensor) -> Tensor:
+    rows, columns = x.length(-2), x.length(-1)
+    length = None if rows is None or columns is None else min(rows, columns)
+    return x.graph.op("MatrixDiagPart", x).known_as([*x.facts.dims[:-2], length])
+
+
 @operation("Diagonal", tf="linalg.diag_part", renames="k=offset", ignores="padding_value align")
 def diagonal(call: Call, x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     if not call.is_keras_2:
         x = move_axes(call, x, [axis1, axis2], [-2, -1])
-    return call.op("MatrixDiagPart", index(x, ..., slice(max(-offset, 0), None), slice(max(offset, 0), None)))
+    return _main_diagonal(index(x, ..., slice(max(-offset, 0), None), slice(max(offset, 0), None)))
 
 
 @operation("Trace", tf="linalg.trace")
@@ -168,12 +175,19 @@ def from_diagonal(
 ) -> Tensor:
     if not isinstance(k, int):
         raise ValueError("only one diagonal is supported")
-    return call.op("MatrixDiagV3", x, k, num_rows, num_cols, operand(call, padding_value, x.dtype))
+    length = x.length(-1)
+    side = length + abs(k) if length is not None and num_rows == num_cols == -1 else None
+    matrices = call.op("MatrixDiagV3", x, k, num_rows, num_cols, operand(call, padding_value, x.dtype))
+    return matrices.known_as([*x.facts.dims[:-1], side, side])
 
 
 operation("Diag")(lambda call, x, k=0: (from_diagonal if x.rank == 1 else diagonal)(call, x, k))
 operation("Diagflat")(lambda call, x, k=0: from_diagonal(call, reshape(x, [-1]), k))
-operation("Det", tf="linalg.det")(lambda call, x: call.op("MatrixDeterminant", floating(call, x)))
+
+
+@operation("Det", tf="linalg.det")
+def determinant(call: Call, x: Tensor) -> Tensor:
+    return call.op("MatrixDeterminant", floating(call, x)).known_as(x.facts.dims[:-2])
 
 
 @operation(tf="eye linalg.eye")
@@ -196,14 +210,15 @@ def cholesky(call: Call, x: Tensor, upper: bool = False) -> Tensor:
 
 @operation("Logdet", tf="linalg.logdet")
 def log_determinant(call: Call, x: Tensor) -> Tensor:
-    return reduce("Sum", call.op("Log", call.op("MatrixDiagPart", cholesky(call, x))), -1) * 2
+    return reduce("Sum", call.op("Log", _main_diagonal(cholesky(call, x))), -1) * 2
 
 
 def _solved(call: Call, op: str, a: Any, b: Any, **attrs: bool) -> Tensor:
     a, b = promoted(call, a, b)
     if b.rank == a.rank - 1 and not call.is_keras_2:
-        return squeeze(call.op(op, a, expand(b, -1), **attrs), -1)
-    return call.op(op, a, b, **attrs)
+        return squeeze(_solved(call, op, a, expand(b, -1), **attrs), -1)
+    batch = broadcast_dims(a.facts.dims[:-2], b.facts.dims[:-2])
+    return call.op(op, a, b, **attrs).known_as([*batch, *b.facts.dims[-2:]])
 
 
 @operation("Solve", tf="linalg.solve", renames="rhs=b")

@@ -238,10 +238,11 @@ operation("Nanstd")(lambda call, x, **options: call.op("Sqrt", variance_of_numbe
 def _segmented(kind: str) -> Callable[..., Tensor]:
     def segmented(call: Call, data: Any, segment_ids: Any, num_segments: Any = None) -> Tensor:
         data, ids = operand(call, data), operand(call, segment_ids)
+        dims = [num_segments if isinstance(num_segments, int) else None, *data.facts.dims[ids.rank :]]
         if call.is_keras_2 and num_segments is None:
-            return call.op(f"Segment{kind}", data, ids)
+            return call.op(f"Segment{kind}", data, ids).known_as(dims)
         count = reduce("Max", ids) + 1 if num_segments is None else num_segments
-        return call.op(f"UnsortedSegment{kind}", data, ids, count)
+        return call.op(f"UnsortedSegment{kind}", data, ids, count).known_as(dims)
 
     return segmented
 

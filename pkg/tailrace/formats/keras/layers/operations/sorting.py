@@ -28,7 +28,7 @@ def top_k(call: Call, x: Tensor, k: Any = 1, sorted: bool = True, index_type: An
 
 @operation("InTopK", tf="in_top_k nn.in_top_k")
 def in_top_k(call: Call, targets: Tensor, predictions: Tensor, k: Any) -> Tensor:
-    return call.op("InTopKV2", predictions, targets, k)
+    return call.op("InTopKV2", predictions, targets, k).known_as(targets.facts.shape)
 
 
 @operation(tf="compat.v1.math.in_top_k compat.v1.nn.in_top_k")
