@@ -2,9 +2,9 @@ import pickle
 
 import numpy as np
 import pytest
-from keras_files import KerasModel
 
 import tailrace
+from keras_files import KerasModel
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(2, 4, 3)).astype(np.float32)

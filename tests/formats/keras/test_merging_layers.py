@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from keras_files import KerasModel, run_layer
 
+from keras_files import KerasModel, run_layer
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(2, 2, 4, 3)).astype(np.float32)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from keras_files import run_layer
 
 import tailrace
+from keras_files import run_layer
 
 
 def dense(mode, x, *weights, units=2):

@@ -9,12 +9,15 @@ from tailrace.formats.definitions import CUSTOM_LAYER, CustomLayer
 from tailrace.formats.keras.architecture import Arguments, LayerSpec, leaves
 from tailrace.formats.keras.owners import Owner
 
+TF_FUNCTION_LAYERS = ("TFOpLambda", "SlicingOpLambda")
 _SEQUENCE_LAYERS = ("LSTM", "GRU", "SimpleRNN", "CuDNNLSTM", "CuDNNGRU")
 _CELLS = ("StackedRNNCells", *(f"{kind}Cell" for kind in (*_SEQUENCE_LAYERS, "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D")))
 
 
 def class_name(spec: LayerSpec) -> str:
     """Without the package that Keras's registry puts before it, as in "Addons>Maxout"."""
+    if spec.kind in TF_FUNCTION_LAYERS:
+        return f"tf.{spec.config['function']}"
     return spec.kind.removeprefix("ops.").rpartition(">")[2]
 
 
@@ -90,6 +93,8 @@ def assume_float(value: Any) -> Any:
 
 
 def advice_for_namesake(spec: LayerSpec) -> str:
+    if spec.kind.startswith("ops.") or spec.kind in (*TF_FUNCTION_LAYERS, "TensorFlowOpLayer", "InputLayer"):
+        return ""
     return f". If {class_name(spec)} is a class of your own, define it with register_op or ops= before loading"
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from tailrace.errors import LimitError, ModelFormatError, TailraceError
 from tailrace.formats.builder import NodeBuilder, Tensor, UnknownRankError
-from tailrace.formats.keras import custom
 from tailrace.formats.builder.arrays import cast, is_float
+from tailrace.formats.keras import custom
 from tailrace.formats.keras import layers as _layers  # noqa: F401  (fills the table)
 from tailrace.formats.keras.architecture import (
     Arguments,
@@ -20,6 +20,7 @@ from tailrace.formats.keras.architecture import (
     map_leaves,
     order_of_calls,
 )
+from tailrace.formats.keras.layers.operations.names import find_tf_function
 from tailrace.formats.keras.owners import Owner
 from tailrace.formats.keras.table import LAYERS, Call, LayerDef, Masked
 from tailrace.ops.definition import find_op
@@ -146,6 +147,8 @@ class Tracer:
     def is_custom(self, spec: LayerSpec) -> bool:
         if spec.is_custom or spec.kind not in LAYERS or custom.has_custom_cell(spec):
             return True
+        if spec.kind in custom.TF_FUNCTION_LAYERS:
+            return find_tf_function(spec.config["function"]) is None
         name = custom.class_name(spec)
         if self._defined is None or name not in self._defined:
             return False

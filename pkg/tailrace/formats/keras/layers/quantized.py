@@ -80,7 +80,7 @@ def rounded_input(call: Call, x: Tensor, axes: Sequence[int]) -> Tensor:
     """What is left of `x` after the layer's quantiser of activations, which int8 has by default."""
     stated = call.spec.config.get("quantization_config")
     default = {"class_name": "AbsMaxQuantizer", "config": {}} if mode_of(call) == "int8" else None
-    quantizer = stated["config"].get("activation_quantizer") if stated else default
+    quantizer: Any = stated["config"].get("activation_quantizer") if stated else default
     if quantizer is None:
         return x
     if quantizer["class_name"] != "AbsMaxQuantizer":
