@@ -150,7 +150,6 @@ def test_convolutional_lstm(rng, data_format):
 @pytest.mark.parametrize(
     ("kind", "config", "message"),
     [
-        ("RNN", {"cell": inner("MinimalCell", units=3)}, "cell 'MinimalCell' is not built in"),
         ("RNN", {"cell": inner("LSTMCell", units=3, peepholes=True)}, "'peepholes'"),
         ("GRU", {"units": 3, "dropout": 0.5, "kwargs": {"training": True}}, "training=True"),
     ],

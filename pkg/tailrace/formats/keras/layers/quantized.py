@@ -1,4 +1,4 @@
-"""Kernels and embeddings that Keras has quantised. They are expanded to floats, and inputs are rounded as Keras does."""
+"""Kernels and embeddings that Keras has quantised. They become floats, and inputs are rounded as in Keras."""
 
 from collections.abc import Callable, Sequence
 from math import prod
