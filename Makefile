@@ -51,6 +51,7 @@ test-checked: checked
 
 fuzz: checked
 	$(SANITIZED) $(BIN)/python fuzz/fuzz.py files --cases "$(CONFORMANCE)" --seconds $(SECONDS)
+	$(SANITIZED) $(BIN)/python fuzz/fuzz.py keras --cases "$(CONFORMANCE)" --seconds $(SECONDS)
 	$(SANITIZED) $(BIN)/python fuzz/fuzz.py graphs --cases "$(CONFORMANCE)" --seconds $(SECONDS)
 
 test-sdist:

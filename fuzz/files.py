@@ -9,20 +9,17 @@ import tailrace
 from tailrace.formats.checkpoint import table, v2
 
 
+def files_around(source):
+    root = source if source.is_dir() else source.parent
+    return {each.relative_to(root).as_posix(): each.read_bytes() for each in sorted(root.rglob("*")) if each.is_file()}
+
+
 def read_seeds(folder):
     cases, found = read_cases(folder, "graphs", "checkpoints", "ops/serving")
     seeds = []
     for case, path in found:
         source, run = cases.locate(case.get("model") or case["checkpoint"], path), (case.get("runs") or [{}])[0]
-        if isinstance(source, bytes):
-            files = {"graph.pb": source}
-        else:
-            root = source if source.is_dir() else source.parent
-            files = {
-                each.relative_to(root).as_posix(): each.read_bytes()
-                for each in sorted(root.rglob("*"))
-                if each.is_file()
-            }
+        files = {"graph.pb": source} if isinstance(source, bytes) else files_around(source)
         feeds = {name: cases.decode(tensor) for name, tensor in run.get("feeds", {}).items()}
         seed = (case["id"], files, feeds, None if run.get("call") else [*run.get("expect", ())])
         seeds += [seed] * (1 if case["id"].startswith("ops") else 40 if "reads" in case else 15)

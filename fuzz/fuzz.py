@@ -16,11 +16,12 @@ import warnings
 from pathlib import Path
 
 import files
+import containers
 import nodes
 
 import tailrace
 
-TARGETS = {"files": files, "graphs": nodes}
+TARGETS = {"files": files, "graphs": nodes, "keras": containers}
 PATIENCE = 60  # seconds for one trial
 
 

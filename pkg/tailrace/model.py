@@ -33,14 +33,18 @@ def load(
     limits: Limits | None = None,
     seed: int | None = None,
 ) -> "Model":
-    """Open a model from a file, a folder, GraphDef bytes, or a mapping of relative names to the files' bytes.
+    """Open a model from a file, a folder, an archive, a file's bytes, or a mapping of relative names to bytes.
 
+    `checkpoint` has the weights for a Keras architecture, or other variables for a SavedModel or a .meta graph.
     `signature` is the one that `predict` calls. `threads` bounds the threads of one call, and is by default the
     cores that the process may use. `ops` registers ops for this model alone. `seed` makes random ops repeatable.
     """
     defined = [*REGISTRY.ops, *(ops or ())]
     definition = read_model(source, tags=tags, checkpoint=checkpoint, limits=limits, defined_ops=defined)
-    return Model(definition, signature=signature, threads=threads, ops=ops, limits=limits, seed=seed)
+    model = Model(definition, signature=signature, threads=threads, ops=ops, limits=limits, seed=seed)
+    if definition.request is not None:
+        definition.request.files.release()
+    return model
 
 
 class Model:

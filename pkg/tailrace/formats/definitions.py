@@ -148,13 +148,20 @@ class StartupRun(NamedTuple):
     feeds: Mapping[str, Array]
 
 
+class WeightsFile(NamedTuple):
+    """The weights of a Keras model, apart from its architecture."""
+
+    files: ModelFiles
+    name: str
+
+
 class ModelSource(NamedTuple):
     """What a reader is given."""
 
     files: ModelFiles
     name: str  # of the main file
     tags: frozenset[str]
-    checkpoint: Any  # what `open_checkpoint` takes, a Keras weights file, or None
+    checkpoint: Any  # what `open_checkpoint` takes, a WeightsFile, or None
     limits: Limits = Limits()
     defined_ops: frozenset[str] = frozenset()  # those that the host has registered, or passes to `load`
 

@@ -5,8 +5,8 @@ import os
 import posixpath
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from tailrace.errors import InvalidArgumentError, ModelFormatError
@@ -29,6 +29,13 @@ def beside(name: str, other: str) -> str:
     return posixpath.join(posixpath.dirname(name), confined(other))
 
 
+def listing(names: Iterable[str], folder: str) -> tuple[str, ...]:
+    """What a folder holds, given the names of all files."""
+    prefix = posixpath.join(folder, "")
+    below = (name.removeprefix(prefix).partition("/") for name in names if name.startswith(prefix))
+    return tuple(sorted({prefix + first + slash for first, slash, _ in below}))
+
+
 class ModelFiles(ABC):
     """Names are relative, with forward slashes. No file is mapped, and none stays open after its use."""
 
@@ -47,7 +54,7 @@ class ModelFiles(ABC):
         """The names of what a folder holds, sorted. Those of folders end in a slash."""
 
     @abstractmethod
-    def _open_file(self, name: str) -> "io.BufferedReader | io.BytesIO": ...
+    def _open_file(self, name: str) -> "AbstractContextManager[io.BufferedReader | io.BytesIO]": ...
 
     @abstractmethod
     def _version(self, name: str) -> object:
@@ -56,6 +63,9 @@ class ModelFiles(ABC):
     def as_main_file(self, name: str) -> "ModelFiles":
         """These files as they are to a model whose main file is `name`."""
         return self
+
+    def release(self) -> None:  # noqa: B027
+        """Let go of what was kept only to make loading quick."""
 
     def path_for_graph(self, name: str) -> str:
         """What a graph is fed as the place of one of its files."""
@@ -145,9 +155,7 @@ class MemoryFiles(ModelFiles):
         return confined(name) in self._files
 
     def list(self, folder: str = "") -> tuple[str, ...]:
-        prefix = posixpath.join(folder, "")
-        below = (name.removeprefix(prefix).partition("/") for name in self._files if name.startswith(prefix))
-        return tuple(sorted({prefix + first + slash for first, slash, _ in below}))
+        return listing(self._files, folder)
 
     def _open_file(self, name: str) -> io.BytesIO:
         if name not in self._files:

@@ -1,20 +1,24 @@
 """What to tell someone whose file is not what it should be."""
 
+import posixpath
 import re
 from typing import NoReturn
 
 from tailrace.errors import ModelFormatError
 from tailrace.formats.files import ModelFiles
 
-_EXPORT_FROM_KERAS = "load it in Keras, call model.export(folder), and open that SavedModel"
-_HDF5 = f"a Keras HDF5 model, which holds no graph: {_EXPORT_FROM_KERAS}"
-_KERAS = f"a Keras model, which holds no graph: {_EXPORT_FROM_KERAS}"
+# How files start.
+HDF5 = rb"\x89HDF\r\n\x1a\n"
+ZIP = rb"PK(\x03\x04|\x05\x06)"
+GZIP = rb"\x1f\x8b"
+TAR = rb"(?s).{257}ustar(\x0000|  \x00)"
+JSON = rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*"?\0?\{'
+
 _LITE = "a TensorFlow Lite model: run it with LiteRT, or open the SavedModel or frozen graph that it was made from"
 _ONNX = "an ONNX model: run it with ONNX Runtime, or open the TensorFlow model that it was made from"
-_ARCHIVE = "an archive: unpack it, and open the model inside"
 _CHECKPOINT = "part of a checkpoint, which holds no graph: open the model's .meta file or SavedModel folder"
 
-BY_EXTENSION = {".tflite": _LITE, ".onnx": _ONNX, ".index": _CHECKPOINT}
+_BY_EXTENSION = {".tflite": _LITE, ".onnx": _ONNX, ".index": _CHECKPOINT}
 
 # Left by a download that failed, in place of a file of any kind.
 _STAND_INS = (
@@ -26,14 +30,20 @@ _STAND_INS = (
     ),
 )
 _OTHER_FORMATS = (
-    (rb"\x89HDF", _HDF5),
-    (rb"(?s)PK\x03\x04.{26}(metadata|config)\.json", _KERAS),
-    (rb"PK\x03\x04|\x1f\x8b", _ARCHIVE),
     (rb"(?s).{4}TFL3", _LITE),
     (rb"\x08\x01\x12", "the graph file of a SavedModel: name it saved_model.pb, and open its folder"),
     (rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a]", _ONNX),
-    (rb'\s*\{\s*"', "JSON: a TF.js model is opened by a name that ends in .json, with its weight files beside it"),
+    (rb'\s*\{\s*"', "JSON, but no whole Keras architecture. A TF.js model is opened by a name that ends in .json"),
 )
+
+
+def starts_like(head: bytes, *patterns: bytes) -> bool:
+    return any(re.match(pattern, head) for pattern in patterns)
+
+
+def refuse_by_extension(files: ModelFiles, name: str) -> None:
+    if kind := _BY_EXTENSION.get(posixpath.splitext(name.lower())[1]):
+        raise ModelFormatError(f"{files.describe(name)} is {kind}")
 
 
 def _refuse(files: ModelFiles, name: str, kinds: tuple[tuple[bytes, str], ...]) -> None:

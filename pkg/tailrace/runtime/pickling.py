@@ -3,7 +3,7 @@
 from typing import Any
 
 from tailrace.errors import ModelFormatError, TailraceError
-from tailrace.formats.definitions import ModelDef, ModelSource
+from tailrace.formats.definitions import ModelDef, ModelSource, WeightsFile
 from tailrace.formats.files import MemoryFiles
 from tailrace.formats.sources import read_request
 from tailrace.limits import Limits
@@ -17,7 +17,7 @@ def to_form(definition: ModelDef, options: Plain, state: Plain) -> Plain:
     if request is None:
         raise TailraceError("only a model that was loaded from files or bytes can be pickled")
     is_named = request.checkpoint is not None
-    return {
+    form = {
         "version": VERSION,
         "files": request.files.contents(),
         "name": request.name,
@@ -27,6 +27,9 @@ def to_form(definition: ModelDef, options: Plain, state: Plain) -> Plain:
         "defined_ops": sorted(request.defined_ops),
         "state": state,
     }
+    if isinstance(request.checkpoint, WeightsFile):
+        form["weights"] = (request.checkpoint.files.contents(), request.checkpoint.name)
+    return form
 
 
 def from_form(form: Plain) -> tuple[ModelDef, Plain, Plain]:
@@ -35,11 +38,14 @@ def from_form(form: Plain) -> tuple[ModelDef, Plain, Plain]:
         raise ModelFormatError(
             f"the pickle has version {form['version']}, and this tailrace reads {VERSION}: upgrade it"
         )
-    location = None
+    location: Any = None
+    if "weights" in form:
+        location = WeightsFile(MemoryFiles(form["weights"][0]), form["weights"][1])
     if form["checkpoint"] is not None:
         from tailrace.formats.checkpoint.locate import Location
 
         location = Location(MemoryFiles(form["checkpoint"][0]), *form["checkpoint"][1:])
-    request = ModelSource(MemoryFiles(form["files"]), form["name"], frozenset(form["tags"]), location)
+    limits = Limits(**form["options"]["limits"])
+    request = ModelSource(MemoryFiles(form["files"]), form["name"], frozenset(form["tags"]), location, limits)
     definition = read_request(request._replace(defined_ops=frozenset(form.get("defined_ops", ()))))
-    return definition, {**form["options"], "limits": Limits(**form["options"]["limits"])}, form["state"]
+    return definition, {**form["options"], "limits": limits}, form["state"]

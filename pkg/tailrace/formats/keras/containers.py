@@ -1,29 +1,32 @@
 """Finds a Keras model's config, version, weights and assets in each kind of file."""
 
-import io
 import json
-import os
-import posixpath
 import re
-import zipfile
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from tailrace.formats.definitions import ModelSource
-from tailrace.formats.files import FolderFiles, MemoryFiles, ModelFiles, beside
+from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError
+from tailrace.formats.definitions import ModelSource, WeightsFile
+from tailrace.formats.files import MemoryFiles, ModelFiles, beside
+from tailrace.formats.json_files import parse_json, read_json
 from tailrace.formats.keras import binding, hdf5
 from tailrace.formats.keras.architecture import Version
-from tailrace.formats.keras.binding import Pairs, Stored
+from tailrace.formats.keras.binding import MisfitError, Pairs, Stored
+from tailrace.formats.keras.dialects import state_what_the_writer_implies
 from tailrace.formats.keras.owners import Owner
+from tailrace.formats.keras.weights import Binder, binder_of, read_weights_file
+from tailrace.formats.recognition import KERAS_JSON, MOST_CONFIG_BYTES, format_of
+from tailrace.formats.search import own_weights
+from tailrace.formats.tfjs.values import expect, field, items
 from tailrace.formats.tfjs.weights import read_weights
 
-Binder = Callable[[Owner], Pairs]
+Json = dict[str, Any]
+_LATEST = (3, 16)
 
 
 class Contents(NamedTuple):
     format: str
-    config: dict[str, Any]
+    config: Json
     writer: str  # Keras's version, as the file states it
     bind: Binder
     assets: ModelFiles = MemoryFiles({})
@@ -31,65 +34,118 @@ class Contents(NamedTuple):
 
     @property
     def version(self) -> Version:
-        found = re.match(r"(\d+)\.(\d+)", self.writer)
-        return (int(found[1]), int(found[2])) if found else (2, 2)
+        return _version(self.writer)
 
 
-def _binder_of(root: Any) -> Binder:
-    if hdf5.is_by_layer(root):
-        return partial(binding.by_position, groups=hdf5.groups_by_layer(root))
-    return partial(binding.by_path, groups=hdf5.groups_by_path(root))
-
-
-def _weights_file(files: ModelFiles, name: str) -> Binder:
-    if not name.endswith(".json"):
-        with hdf5.opened(files, name) as root:
-            return _binder_of(root)
-    groups: dict[str, list[Stored]] = {}
-    listed = json.loads(files.read(name))["weight_map"].values()
-    for shard in sorted({shard for each in listed for shard in ([each] if isinstance(each, str) else each)}):
-        with hdf5.opened(files, beside(name, shard)) as root:
-            for path, stored in hdf5.groups_by_path(root).items():
-                groups.setdefault(path, []).extend(stored)
-    return partial(binding.by_path, groups=groups)
-
-
-def _h5(files: ModelFiles, name: str) -> Contents:
-    with hdf5.opened(files, name) as root:
-        config = json.loads(hdf5.text(root.attrs["model_config"]))
-        return Contents("keras-h5", config, hdf5.text(root.attrs.get("keras_version", "")), _binder_of(root))
-
-
-def _keras(files: ModelFiles, name: str) -> Contents:
-    writer = json.loads(files.read(beside(name, "metadata.json")))["keras_version"]
-    bind = _weights_file(files, beside(name, "model.weights.h5"))
-    return Contents("keras", json.loads(files.read(name)), writer, bind, files, beside(name, "assets"))
-
-
-def _tfjs(files: ModelFiles, name: str, model: dict[str, Any]) -> Contents:
-    topology = model["modelTopology"]
-    weights = [
-        Stored(key, each.as_tensor(each.dtype))
-        for key, each in read_weights(files, name, model["weightsManifest"]).items()
-    ]
-    config = topology.get("model_config", topology)
-    return Contents(
-        "tfjs-layers-model", config, topology.get("keras_version", ""), partial(binding.by_name, weights=weights)
-    )
+def _version(writer: str) -> Version:
+    """TF.js states its own version, and writes as Keras 2.2 did."""
+    if found := re.match(r"([0-9]{1,4})\.([0-9]{1,4})", writer):
+        return int(found[1]), int(found[2])
+    return _LATEST if writer == "3" else (2, 2)
 
 
 def read_contents(source: ModelSource) -> Contents:
+    contents = _read(source)
+    state_what_the_writer_implies(contents.config, contents.writer)
+    return contents
+
+
+def _read(source: ModelSource) -> Contents:
     files, name = source.files, source.name
-    if name.lower().endswith((".h5", ".hdf5")):
-        return _h5(files, name)
-    if name.lower().endswith(".keras"):
-        with zipfile.ZipFile(io.BytesIO(files.read(name))) as archive:
-            return _keras(MemoryFiles({each: archive.read(each) for each in archive.namelist()}), "config.json")
-    stated = json.loads(files.read(name))
-    if "modelTopology" in stated:
-        return _tfjs(files, name, stated)
-    if source.checkpoint is None and posixpath.basename(name) == "config.json":
-        return _keras(files, name)
-    folder, weights = os.path.split(source.checkpoint)
-    writer = stated.get("keras_version", "3.16" if "module" in stated else "")
-    return Contents("keras-json", stated, writer, _weights_file(FolderFiles(folder, weights), weights))
+    if format_of(files, name) is not KERAS_JSON:
+        return _h5(source)
+    stated = read_json(files, name, min(source.limits.max_bytes, MOST_CONFIG_BYTES))
+    if "class_name" in stated or "model_config" in stated:
+        return _architecture(source, stated)
+    return _tfjs(source, stated)
+
+
+def _writer(source: ModelSource, stated: Any, config: Json) -> str:
+    """Keras 3's architecture JSON states no version. Unlike tf_keras, it has `module` but no `batch_input_shape`."""
+    writer = str(stated or ("3" if "module" in config and '"batch_input_shape"' not in json.dumps(config) else "2"))
+    if _version(writer) < (2, 0):
+        raise ModelFormatError(
+            f"{source.files.describe(source.name)} was written by Keras {writer!r}: "
+            "load it in Keras 2.2, and save it again"
+        )
+    return writer
+
+
+def _h5(source: ModelSource) -> Contents:
+    with hdf5.opened(source.files, source.name) as file:
+        text = file.text("model_config")
+        if text is None:
+            raise ModelFormatError(
+                f"{file.origin} holds no architecture, so at most weights: open the JSON of model.to_json() with "
+                "checkpoint= this file, or save the whole model with model.save()"
+            )
+        if len(text) > MOST_CONFIG_BYTES:
+            raise LimitError(f"{file.origin} has a config of more than {MOST_CONFIG_BYTES:,} bytes")
+        try:
+            config = expect(parse_json(text), dict, "it")
+        except (ValueError, RecursionError) as error:
+            raise ModelFormatError(f"{file.origin}: its model_config is not valid ({error}): save it again") from None
+        writer = _writer(source, file.text("keras_version"), config)
+        if source.checkpoint is None:
+            bind = binder_of(file, hdf5.Budget(source.limits.max_bytes), _version(writer) < (3, 0))
+            return Contents("keras-h5", config, writer, partial(_naming_misfits, bind, source, file.origin))
+    return Contents("keras-h5", config, writer, _weights_apart(source, source.checkpoint, writer))
+
+
+def _architecture(source: ModelSource, stated: Json) -> Contents:
+    """Alone, or as the config of a .keras file."""
+    files, name = source.files, source.name
+    config = field(stated, "model_config", dict) or stated
+    version = stated.get("keras_version")
+    own = own_weights(files, name)
+    is_packed = own is not None or (name.endswith("config.json") and files.exists(beside(name, "metadata.json")))
+    if is_packed and files.exists(beside(name, "metadata.json")):
+        metadata = read_json(files, beside(name, "metadata.json"), MOST_CONFIG_BYTES)
+        version = metadata.get("keras_version", version) if isinstance(metadata, dict) else version
+    writer = _writer(source, version, config)
+    weights = source.checkpoint or (None if own is None else WeightsFile(files, own))
+    bind = partial(_without_weights, source) if weights is None else _weights_apart(source, weights, writer)
+    return Contents("keras" if is_packed else "keras-json", config, writer, bind, files, beside(name, "assets"))
+
+
+def _tfjs(source: ModelSource, model: Json) -> Contents:
+    origin = source.files.describe(source.name)
+    if source.checkpoint is not None:
+        raise InvalidArgumentError(f"{origin} is a TF.js layers model, which takes no `checkpoint`")
+    topology = field(model, "modelTopology", dict)
+    config = field(topology, "model_config", dict) or topology
+    if "class_name" not in config:
+        raise ModelFormatError(f"{origin} is a TF.js layers model without layers in its modelTopology: save it again")
+    listed = read_weights(source.files, source.name, items(model, "weightsManifest", dict))
+    bind = partial(binding.by_name, weights=[Stored(name, each.tensor) for name, each in listed.items()])
+    writer = _writer(source, topology.get("keras_version"), config)
+    return Contents("tfjs-layers-model", config, writer, partial(_naming_misfits, bind, source, origin))
+
+
+def _weights_apart(source: ModelSource, weights: WeightsFile, writer: str) -> Binder:
+    bind = read_weights_file(*weights, source.limits.max_bytes, _version(writer) < (3, 0))
+    if weights.files is not source.files:
+        weights.files.release()
+    return partial(_naming_misfits, bind, source, weights.files.describe(weights.name))
+
+
+def _naming_misfits(bind: Binder, source: ModelSource, weights: str, model: Owner) -> Pairs:
+    origin = source.files.describe(source.name)
+    try:
+        yield from bind(model)
+    except MisfitError as error:
+        if weights == origin:
+            raise ModelFormatError(f"{origin}: {error}: save the model again") from None
+        raise ModelFormatError(
+            f"the weights in {weights} do not fit {origin}: {error}: use the weights that were saved from this model"
+        ) from None
+
+
+def _without_weights(source: ModelSource, model: Owner) -> Pairs:
+    for owner in model.walk():
+        if owner.slots:
+            raise ModelFormatError(
+                f"{source.files.describe(source.name)} holds only an architecture, and the layer {owner.title!r} "
+                "needs weights: pass their .h5 file as `checkpoint`"
+            )
+    return iter(())

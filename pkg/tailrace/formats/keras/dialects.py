@@ -7,6 +7,7 @@ import numpy as np
 
 from tailrace.dtypes import numpy_dtype
 from tailrace.formats.keras.architecture import Arguments, LayerSpec, Link, Policy, Version, Wiring, leaves
+from tailrace.formats.keras.table import LAYERS
 
 Json = dict[str, Any]
 _MODELS = ("Model", "Functional", "Sequential")
@@ -19,6 +20,7 @@ _RENAMED = {
     "InputLayer": {"batch_input_shape": "batch_shape"},
     "LeakyReLU": {"alpha": "negative_slope"},
 }
+_WITHOUT_HALF_PIXELS = re.compile(r"2\.[0-3]\.\d+$|tfjs")
 _HOLDS_LAYERS = ("layer", "backward_layer", "cell", "cells", "layers", "activation")
 
 
@@ -32,28 +34,57 @@ def read_architecture(entry: Json, version: Version) -> LayerSpec:
     return spec
 
 
+def state_what_the_writer_implies(entry: Any, writer: str) -> None:
+    """Bilinear upsampling has no half-pixel centres in TF.js, nor in Keras before it joined TensorFlow."""
+    if not isinstance(entry, dict) or not _WITHOUT_HALF_PIXELS.match(writer):
+        return
+    config = entry.get("config")
+    if isinstance(config, dict):
+        if entry.get("class_name") == "UpSampling2D" and config.get("interpolation") == "bilinear":
+            config["half_pixel_centers"] = False
+        config = config.get("layers") or [config.get("layer")]
+    for inner in config if isinstance(config, list) else ():
+        state_what_the_writer_implies(inner, writer)
+
+
 def _layer(entry: Json, version: Version) -> LayerSpec:
+    try:
+        return _read_layer(entry, version)
+    except (AttributeError, LookupError, TypeError) as error:
+        holders = (entry, entry.get("config")) if isinstance(entry, dict) else ()
+        name = next((each["name"] for each in holders if isinstance(each, dict) and "name" in each), None)
+        layer = "a layer" if name is None else f"the layer {name!r}"
+        raise ValueError(f"the config of {layer} cannot be read ({type(error).__name__}: {error})") from error
+
+
+def _read_layer(entry: Json, version: Version) -> LayerSpec:
     kind = entry["class_name"]
     stated = entry["config"]
     stated = {"layers": stated} if isinstance(stated, list) else dict(stated)  # an early Sequential is only its list
     own_name = stated.pop("name", None)
     name = entry.get("name") or own_name or kind.lower()
+    if not isinstance(name, str) or not isinstance(kind, str):
+        raise TypeError("its name and its class must be text")
     trainable = stated.pop("trainable", True) is not False
     calls = [_call(call) for call in entry.get("inbound_nodes") or ()]
     if kind in _MODELS or ("input_layers" in stated and "layers" in stated):
         wiring = _graph(stated, version) if "input_layers" in stated else _sequence(name, entry, stated, version)
         return LayerSpec(name, kind, {}, Policy(), trainable, calls, wiring)
     module = entry.get("module") or "keras"
-    is_op = module.startswith("keras.src.ops") or (
-        version >= (3, 0) and not {"trainable", "sparse"} & {*entry["config"]}
-    )
-    is_op = is_op and not module.startswith("keras.layers") and bool(_OWN_MODULES.match(module))
-    if is_op:
-        return LayerSpec(name, f"ops.{kind}", _plain(stated), calls=calls)
+    is_own = bool(_OWN_MODULES.match(module))
+    # An .h5 file states no module. There, only a layer is `trainable`, though not every layer says so.
+    may_be_op = version >= (3, 0) and "module" not in entry and "trainable" not in entry["config"]
+    if module.startswith("keras.src.ops") or (may_be_op and f"ops.{kind}" in LAYERS):
+        return LayerSpec(name, f"ops.{kind}", _plain(stated), calls=calls, stated=entry["config"])
     policy = _policy(stated.pop("dtype", None))
     renamed = _RENAMED.get(kind, {})
     config = {renamed.get(key, key): _setting(key, value, version) for key, value in stated.items()}
-    return LayerSpec(name, kind, config, policy, trainable, calls, None, not _OWN_MODULES.match(module))
+    return LayerSpec(name, kind, config, policy, trainable, calls, None, not is_own, _built_for(entry), entry["config"])
+
+
+def _built_for(entry: Json) -> Any:
+    noted = entry.get("build_config") or {}
+    return _plain(noted.get("input_shape") or next(iter((noted.get("shapes_dict") or {}).values()), None))
 
 
 def _setting(key: str, value: Any, version: Version) -> Any:
@@ -69,6 +100,10 @@ def _setting(key: str, value: Any, version: Version) -> Any:
 def _policy(stated: Any) -> Policy:
     if isinstance(stated, dict):
         config = stated["config"]
+        if "policy_map" in config:
+            if config["policy_map"]:
+                raise ValueError("a layer has a DTypePolicyMap in the place of its own policy, which is not supported")
+            return _policy(config.get("default_policy"))
         stated = f"{config['mode']}_from_{config['source_name']}" if "mode" in config else config["name"]
     quantization, _, name = (stated or "float32").rpartition("_from_")
     compute = name.removeprefix("mixed_")
@@ -135,8 +170,25 @@ def _call(stated: Any) -> Arguments:
 def _graph(config: Json, version: Version) -> Wiring:
     layers = [_layer(entry, version) for entry in config["layers"]]
     wiring = Wiring(layers, _links(config["input_layers"]), _links(config["output_layers"]))
+    names = _distinct_names(layers)
+    for link in leaves([wiring.inputs, wiring.outputs]):
+        if not isinstance(link, Link) or link.layer not in names:
+            raise ValueError(f"the model's inputs and outputs must be its layers, and {_named(link)} is none")
     _count_calls_from_zero(wiring, version)
     return wiring
+
+
+def _named(link: Any) -> str:
+    return repr(link.layer if isinstance(link, Link) else link)
+
+
+def _distinct_names(layers: list[LayerSpec]) -> set[str]:
+    names: set[str] = set()
+    for layer in layers:
+        if layer.name in names:
+            raise ValueError(f"two layers of one model are called {layer.name!r}")
+        names.add(layer.name)
+    return names
 
 
 def _count_calls_from_zero(wiring: Wiring, version: Version) -> None:
@@ -156,6 +208,9 @@ def _count_calls_from_zero(wiring: Wiring, version: Version) -> None:
 
 def _sequence(name: str, entry: Json, config: Json, version: Version) -> Wiring:
     layers = [_layer(item, version) for item in config["layers"]]
+    for position, (layer, item) in enumerate(zip(layers, config["layers"])):
+        if "name" not in item and "name" not in item["config"]:  # a nested Sequential of early Keras
+            layers[position] = layer._replace(name=f"{layer.name}_{position}")
     if not layers:
         raise ValueError(f"the model {name!r} has no layers")
     if layers[0].kind != "InputLayer":
@@ -164,9 +219,16 @@ def _sequence(name: str, entry: Json, config: Json, version: Version) -> Wiring:
     elif version >= (3, 0) and layers[0].config.get("batch_shape"):
         # A Sequential that a call built has noted that batch's size, and still takes any other.
         layers[0].config["batch_shape"][0] = None
-    for position in range(1, len(layers)):
-        layers[position] = layers[position]._replace(calls=[Arguments([Link(layers[position - 1].name, 0, 0)], {})])
-    return Wiring(layers, Link(layers[0].name, 0, 0), Link(layers[-1].name, 0, 0))
+    # A layer that stands in the list twice is one layer with two calls.
+    distinct = {layers[0].name: layers[0]}
+    last = Link(layers[0].name, 0, 0)
+    for layer in layers[1:]:
+        earlier = distinct.get(layer.name, layer._replace(calls=[]))
+        if earlier.kind != layer.kind or earlier.stated != layer.stated:
+            raise ValueError(f"two layers of one model are called {layer.name!r}")
+        distinct[layer.name] = earlier._replace(calls=[*earlier.calls, Arguments([last], {})])
+        last = Link(layer.name, len(earlier.calls), 0)
+    return Wiring(list(distinct.values()), Link(layers[0].name, 0, 0), last)
 
 
 def _implied_input(first: LayerSpec, built: Any) -> LayerSpec:

@@ -1,15 +1,13 @@
 """Read a TF.js graph model: a JSON file, and the weight shards that it lists."""
 
-import json
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 from tailrace.dtypes import CODES, TensorSpec, numpy_dtype
 from tailrace.errors import ModelFormatError
 from tailrace.formats.definitions import GraphDef, ModelDef, ModelSource, NodeDef, Port, SignatureDef, StartupRun
-from tailrace.formats.foreign import refuse_unparsed
 from tailrace.formats.implied import implied_signature
+from tailrace.formats.json_files import read_json
 from tailrace.formats.nodes import DEFAULT_SIGNATURE, LazyMapping, Malformed, node_name
 from tailrace.formats.tfjs.initializer import merge_initializer
 from tailrace.formats.tfjs.topology import Converter, Json, library_of, named
@@ -19,25 +17,17 @@ from tailrace.formats.tfjs.weights import read_weights
 
 def read(request: ModelSource) -> ModelDef:
     origin = request.files.describe(request.name)
-    try:
-        model = json.loads(request.files.read(request.name))
-    except (ValueError, RecursionError) as error:
-        refuse_unparsed(request.files, request.name, f"is not valid JSON, or is cut short ({error})", is_json=True)
+    model = read_json(request.files, request.name, request.limits.max_bytes)
     with Malformed(origin):
-        if _is_keras(model):
-            return import_module("tailrace.formats.keras.model").read(request)
         _refuse_other_json(model, origin)
         return _convert(model, request, origin)
 
 
-def _is_keras(model: Any) -> bool:
-    topology = model.get("modelTopology", model) if type(model) is dict else None
-    return type(topology) is dict and not topology.keys().isdisjoint(("model_config", "class_name"))
-
-
 def _refuse_other_json(model: Any, origin: str) -> None:
     if type(model) is not dict or "modelTopology" not in model:
-        raise ModelFormatError(f"{origin} is JSON, but not a TF.js graph model: it has no modelTopology")
+        raise ModelFormatError(
+            f"{origin} is JSON, but neither a Keras architecture nor a TF.js model: it has no modelTopology"
+        )
     topology = field(model, "modelTopology", dict)
     if not topology.get("node"):
         raise ValueError("its modelTopology has no nodes")
