@@ -76,7 +76,9 @@ def look_up_in_asset(data, size):
     words = model.input("x", (None,), "string")
     output = model.add("StringLookup", words, vocabulary=None, vocabulary_size=size, oov_token="[UNK]")
     weights = io.BytesIO()
-    h5py.File(weights, "w").close()
+    with h5py.File(weights, "w") as root:
+        root.create_group("vars")
+        root.create_group("layers/string_lookup/vars")
     files = {
         "config.json": json.dumps(model.config(output)).encode(),
         "metadata.json": b'{"keras_version": "3.16.0"}',
