@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from tailrace.cli.inputs import ending
 from tailrace.cli.text import decode_text, parse_json, read_text, split_lines
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError, ModelFormatError, printable
-from tailrace.formats.files import beside
+from tailrace.formats.archives import ArchiveFiles
+from tailrace.formats.files import ModelFiles
 from tailrace.model import Model
 
 
@@ -21,14 +23,24 @@ def _without_numbers(lines: list[str]) -> list[str]:
     return [part[1] for part in parts] if is_numbered else lines
 
 
+def _places(files: ModelFiles, model_name: str, path: str) -> Iterator[tuple[ModelFiles, str]]:
+    """From the model's own folder outwards, through the archives that hold it."""
+    for folder in PurePosixPath(model_name).parents:
+        yield files, str(folder / path)
+    if isinstance(files, ArchiveFiles):
+        yield from _places(files._outer, files._name, path)
+
+
 def _text_of(path: str, model: Model) -> str:
     """A file that is not on disk may be among the model's own, as in an archive."""
     request = model._runner.model.request
     if request is not None and path != "-" and not os.path.exists(path):
         with suppress(ModelFormatError):  # a path that leads out of the model's folder
-            for name in (beside(request.name, path), path):
-                if request.files.exists(name):
-                    return decode_text(request.files.read(name), request.files.describe(name))
+            for files, name in _places(request.files, request.name, path):
+                if files.exists(name):
+                    data = files.read(name)
+                    files.release()
+                    return decode_text(data, files.describe(name))
     return read_text(path)
 
 

@@ -9,7 +9,7 @@ from tailrace.cli.samples import find_samples, guesses
 from tailrace.cli.skeletons import skeleton
 from tailrace.dtypes import TensorSpec, dtype_name
 from tailrace.errors import TailraceError
-from tailrace.formats.definitions import CUSTOM_LAYER, LayerSummary
+from tailrace.formats.definitions import CUSTOM_LAYER, LayerSummary, WeightsFile
 from tailrace.formats.nodes import DEFAULT_SIGNATURE
 from tailrace.graph.ir import MISSING, Node
 from tailrace.graph.order import callees
@@ -89,6 +89,8 @@ def model_facts(model: Model, options: dict[str, Any]) -> dict[str, Any]:
     definition, sizes = model._runner.model, [array.size for array in model.weights.values()]
     roots = [port.tensor.rsplit(":", 1)[0] for each in definition.signatures.values() for port in each.outputs.values()]
     files = {each.files for each in (definition.request, definition.checkpoint) if each is not None}
+    if definition.request is not None and isinstance(definition.request.checkpoint, WeightsFile):
+        files.add(definition.request.checkpoint.files)
     shown = calls.get(model.signature_name) or next(iter(calls.values()), None)
     if shown is not None and shown.name != DEFAULT_SIGNATURE:
         options = {**options, "signature": shown.name}
