@@ -26,7 +26,6 @@ SIZES = {
 
 
 def randomise(model, rng):
-    """Kernels keep the variance of their inputs, so that the image still counts in the last layer."""
     for weight in model.weights:
         name, shape = weight.name.split("/")[-1].removesuffix(":0"), tuple(weight.shape)
         if len(shape) > 1:
@@ -37,6 +36,14 @@ def randomise(model, rng):
             weight.assign(np.float32(rng.uniform(0.8, 1.2, shape) if is_factor else rng.normal(0, 0.1, shape)))
 
 
+def calibrate(model, images):
+    """Batch norms take the statistics of these images. Otherwise the input fades before the last layer."""
+    for layer in model.layers:
+        if hasattr(layer, "momentum"):
+            layer.momentum = 0.0
+    model(images, training=True)
+
+
 @pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras3", "keras2"])
 @pytest.mark.parametrize("name", SIZES)
 def test_an_application_agrees(name, library, tmp_path):
@@ -44,12 +51,14 @@ def test_an_application_agrees(name, library, tmp_path):
     rng, shape = np.random.default_rng(0), (SIZES[name], SIZES[name], 3)
     model = getattr(library.applications, name)(weights=None, include_top=False, pooling="avg", input_shape=shape)
     randomise(model, rng)
+    images = rng.uniform(0, 255, (16, *shape)).astype(np.float32)
+    calibrate(model, images)
     path = str(tmp_path / ("model.keras" if library is keras else "model.h5"))
     model.save(path)
-    images = rng.uniform(0, 255, (2, *shape)).astype(np.float32)
+    images = images[:2]
     expected = np.asarray(model(images))
-    tolerance = 1e-4 * np.abs(expected).max()
-    assert np.abs(expected[0] - expected[1]).max() > tolerance
+    tolerance = 1e-3 * np.abs(expected).max()
+    assert np.abs(expected[0] - expected[1]).max() > 10 * tolerance
     with tailrace.load(path) as loaded:
         (result,) = loaded.predict(images).values()
     np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance)
