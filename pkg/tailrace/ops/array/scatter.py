@@ -50,7 +50,7 @@ def tensor_scatter_update(*, bad_indices_policy: str = "") -> Kernel:
 
 
 def _define_tensor_scatter(name: str, mode: str, combine: np.ufunc) -> None:
-    @op(name, kernel=lambda bad_indices_policy="": _scatter_kernel(mode, bad_indices_policy))
+    @op(name, kernel=lambda bad_indices_policy="": _scatter_kernel(mode, bad_indices_policy), facts=like_first)
     def tensor_scatter(tensor: Array, indices: Array, updates: Array) -> Array:
         return _combine_at(tensor.copy(), indices, updates, combine)
 

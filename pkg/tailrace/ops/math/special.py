@@ -15,7 +15,7 @@ from tailrace.ops.numeric import FLOAT, compute, each_float
 
 
 def _complex_part(name: str, function: Callable[[Array], Any]) -> None:
-    @op(name, outputs="Tout")
+    @op(name, outputs="Tout", facts=like_first)
     def run(x: Array, *, T: str = "complex64", Tout: str = "float32") -> Array:
         return compute(function, "c", x, dtype=x.real.dtype)
 

@@ -46,7 +46,7 @@ def _define_case(name: str, upper: bool) -> None:
     def kernel(encoding: str = "") -> Kernel:
         return kernels.ChangeCase(upper, unicode=bool(require_choice(encoding, "the encoding", "", "utf-8")))
 
-    @op(name, outputs="string", kernel=kernel)
+    @op(name, outputs="string", kernel=kernel, facts=like_first)
     def change_case(text: Array) -> Array:
         change = str.upper if upper else str.lower  # TensorFlow stops at a zero byte
         return each_string(lambda item: change(item.partition(b"\0")[0].decode(errors="replace")).encode(), text)

@@ -1,6 +1,8 @@
 """Ops that a model uses as layers, in a file for each family. `names` says how one is defined."""
 
 from tailrace.formats.keras.layers.operations import (
+    colours,
+    detection,
     elementwise,
     filling,
     images,
@@ -17,6 +19,8 @@ from tailrace.formats.keras.layers.operations import (
 )
 
 __all__ = [
+    "colours",
+    "detection",
     "elementwise",
     "filling",
     "images",

@@ -342,3 +342,9 @@ _pair_formula("Heaviside", lambda op, x, y: where(compare("Equal", x, 0), y, op(
 _pair_formula("Ldexp", lambda op, x, y: x * op("Pow", x.graph.tensor(2, x.dtype), y))
 _pair_formula("Fmax", lambda op, x, y: _without_nan("Maximum", x, y), promoted)
 _pair_formula("Fmin", lambda op, x, y: _without_nan("Minimum", x, y), promoted)
+
+
+@operation(tf="compat.v1.div")
+def divide_in_kind(call: Call, x: Any, y: Any) -> Tensor:
+    x, y = promoted(call, x, y)
+    return call.op("RealDiv" if is_float(x) else "FloorDiv", x, y)

@@ -12,11 +12,14 @@ from tailrace.formats.builder.arrays import (
     size_of,
 )
 from tailrace.formats.keras.layers.operations.elementwise import compare
+from tailrace.formats.keras.layers.operations.layout import move_axes
 from tailrace.formats.keras.layers.operations.names import operation
 from tailrace.formats.keras.layers.operations.operands import (
     axis_of,
     dtype_named,
+    floating,
     operand,
+    promoted,
     vector,
 )
 from tailrace.formats.keras.layers.operations.reductions import reduce
@@ -88,3 +91,22 @@ def grid(call: Call, *x: Any, indexing: str = "xy") -> list[Tensor]:
     shape = [size_of(lines[axis], 0) for axis in axes]
     spread = [reshape(line, [-1 if each == position else 1 for each in axes]) for position, line in enumerate(lines)]
     return [call.op("BroadcastTo", line, shape) for line in spread]
+
+
+@operation("Linspace", tf="linspace")
+def evenly_spaced(
+    call: Call,
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    start, stop = (floating(call, each) for each in promoted(call, start, stop))
+    gaps = compare("Maximum", operand(call, num - 1 if endpoint else num, start.dtype), 1)
+    step = (stop - start) / gaps
+    places = reshape(operand(call, call.op("Range", 0, num, 1), start.dtype), [-1] + [1] * step.rank)
+    values = operand(call, move_axes(call, start + places * step, 0, axis), dtype and dtype_named(dtype))
+    return [values, step] if retstep else values

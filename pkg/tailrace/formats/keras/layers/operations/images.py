@@ -1,18 +1,15 @@
-"""Ops on an image, or a batch of them."""
+"""Ops that resize, crop, pad or turn an image, or a batch of them."""
 
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import Length, cast, index, is_float, size_of
-from tailrace.formats.keras.layers.operations.elementwise import clip, compare, saturate
-from tailrace.formats.keras.layers.operations.layout import flip, known_length, rotate, swap_axes, tile
-from tailrace.formats.keras.layers.operations.linear_algebra import matmul
+from tailrace.formats.builder.arrays import Length, cast, index, size_of
+from tailrace.formats.keras.layers.operations.elementwise import compare
+from tailrace.formats.keras.layers.operations.layout import flip, known_length, pad, rotate, swap_axes
 from tailrace.formats.keras.layers.operations.names import operation
-from tailrace.formats.keras.layers.operations.operands import dtype_named, floating, listed, operand
-from tailrace.formats.keras.layers.operations.reductions import deviation, reduce
+from tailrace.formats.keras.layers.operations.operands import listed, operand
+from tailrace.formats.keras.layers.operations.reductions import reduce
 from tailrace.formats.keras.layers.preprocessing.images import as_batch, resize_to_fit
 from tailrace.formats.keras.layers.windows import op_padding, op_steps, per_axis
 from tailrace.formats.keras.table import Call
@@ -25,7 +22,6 @@ _RESIZE_OPS = {
     "bicubic": "ResizeBicubic",
     "area": "ResizeArea",
 }
-_GREY = [[0.2989], [0.587], [0.114]]
 
 
 def _size(images: Tensor, size: Any, preserve_aspect_ratio: bool) -> Any:
@@ -53,7 +49,9 @@ def resize_images(
 ) -> Tensor:
     def change(batch: Tensor) -> Tensor:
         wanted = _size(batch, size, preserve_aspect_ratio)
-        return resize_to_fit(batch, wanted, interpolation, antialias, crop_to_aspect_ratio, pad_to_aspect_ratio, fill_value)
+        return resize_to_fit(
+            batch, wanted, interpolation, antialias, crop_to_aspect_ratio, pad_to_aspect_ratio, fill_value
+        )
 
     return as_batch(operand(call, images), data_format, change)
 
@@ -74,71 +72,10 @@ operation(tf="image.resize_bicubic")(_resize_of_version_1("bicubic"))
 operation(tf="image.resize_area")(_resize_of_version_1("area"))
 
 
-@operation(tf="image.crop_and_resize", renames="box_ind=box_indices")
-def crop_and_resize(call: Call, image: Tensor, boxes: Any, box_indices: Any, crop_size: Any, **attrs: Any) -> Tensor:
-    return call.op("CropAndResize", image, operand(call, boxes, "float32"), box_indices, crop_size, **attrs)
-
-
-@operation(tf="image.convert_image_dtype", renames="saturate=is_saturated")
-def convert_dtype(call: Call, image: Tensor, dtype: Any, is_saturated: bool = False) -> Tensor:
-    """Floats span 0 to 1, and integers their whole range."""
-    source, target = image.dtype or "float32", dtype_named(dtype)
-    if source == target or (is_float(image) and "float" in target):
-        return cast(image, target)
-    if "float" in target:
-        return cast(image, target) * (1 / np.iinfo(source).max)
-    if is_float(image):
-        scaled = image * (np.iinfo(target).max + 0.5)
-        return saturate(call, scaled, target) if is_saturated else cast(scaled, target)
-    before, after = np.iinfo(source).max + 1, np.iinfo(target).max + 1
-    if before > after:
-        return cast(compare("FloorDiv", image, before // after), target)
-    return cast(image, target) * (after // before)
-
-
-def _as_floats(call: Call, image: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
-    changed = change(image if is_float(image) else convert_dtype(call, image, "float32"))
-    return convert_dtype(call, changed, image.dtype, True)
-
-
-@operation("RGBToGrayscale", tf="image.rgb_to_grayscale")
-def to_grey(call: Call, images: Tensor, data_format: str | None = None) -> Tensor:
-    def change(x: Tensor) -> Tensor:
-        return x if x.length(-1) == 1 else matmul(call, x, operand(call, _GREY, x.dtype))
-
-    if call.is_keras_2:
-        return _as_floats(call, images, change)
-    return operand(call, as_batch(floating(call, images), data_format, change), images.dtype)
-
-
-def _colour_change(op: str) -> Callable[..., Tensor]:
-    return lambda call, images, data_format=None: as_batch(images, data_format, lambda x: call.op(op, x))
-
-
-def _adjustment(op: str) -> Callable[..., Tensor]:
-    return lambda call, image, amount: _as_floats(
-        call, image, lambda x: call.op(op, x, operand(call, amount, "float32"))
-    )
-
-
-operation("RGBToHSV", tf="image.rgb_to_hsv")(_colour_change("RGBToHSV"))
-operation("HSVToRGB", tf="image.hsv_to_rgb")(_colour_change("HSVToRGB"))
-operation(tf="image.adjust_contrast", renames="contrast_factor=amount")(_adjustment("AdjustContrastv2"))
-operation(tf="image.adjust_saturation", renames="saturation_factor=amount")(_adjustment("AdjustSaturation"))
-operation(tf="image.adjust_hue", renames="delta=amount")(_adjustment("AdjustHue"))
-operation(tf="image.adjust_brightness")(lambda call, image, delta: _as_floats(call, image, lambda x: x + delta))
-operation(tf="image.grayscale_to_rgb")(lambda call, images: tile(call, images, [1] * (images.rank - 1) + [3]))
 operation(tf="image.flip_left_right")(lambda call, image: flip(call, image, -2))
 operation(tf="image.flip_up_down")(lambda call, image: flip(call, image, -3))
 operation(tf="image.transpose")(lambda call, image: swap_axes(call, image, -3, -2))
 operation(tf="image.rot90")(lambda call, image, k=1: rotate(call, image, k, (-3, -2)))
-
-
-@operation(tf="image.per_image_standardization")
-def standardize(call: Call, image: Tensor) -> Tensor:
-    x, axes = cast(image, "float32"), [-3, -2, -1]
-    least = call.op("Rsqrt", operand(call, size_of(x, -3) * size_of(x, -2) * size_of(x, -1), "float32"))
-    return (x - reduce("Mean", x, axes, True)) / clip(call, deviation(call, x, axes, True), least, None)
 
 
 def _margins(before: Any, after: Any, difference: Callable[[], Length]) -> list[Length]:
@@ -168,7 +105,7 @@ def pad_images(
     def change(x: Tensor) -> Tensor:
         rows = _margins(top, bottom, lambda: target_height - size_of(x, 1))
         columns = _margins(left, right, lambda: target_width - size_of(x, 2))
-        return call.op("Pad", x, operand(call, [[0, 0], rows, columns, [0, 0]]))
+        return pad(call, x, pad_width=[[0, 0], rows, columns, [0, 0]])
 
     return as_batch(images, data_format, change)
 
@@ -263,3 +200,20 @@ def affine(
         return call.op("ImageProjectiveTransformV3", x, rows, size, float(fill_value), **attrs).known_as(x.facts.shape)
 
     return as_batch(images, data_format, change)
+
+
+@operation(tf="image.resize_with_pad")
+def resize_with_pad(
+    call: Call, image: Tensor, target_height: int, target_width: int, method: str = "bilinear", antialias: bool = False
+) -> Tensor:
+    def change(x: Tensor) -> Tensor:
+        target = call.graph.tensor([target_height, target_width], "float32")
+        extent = operand(call, [size_of(x, 1), size_of(x, 2)], "float32")
+        fitted = extent / reduce("Max", extent / target)
+        size, margin = (cast(call.op("Floor", each), "int32") for each in (fitted, (target - fitted) / 2))
+        margin = compare("Maximum", margin, 0)
+        resized = resize_to_fit(x, _size(x, size, False), method, antialias)
+        padded = pad_images(call, resized, index(margin, 0), index(margin, 1), None, None, target_height, target_width)
+        return padded.known_as([x.length(0), target_height, target_width, x.length(3)])
+
+    return as_batch(image, None, change)

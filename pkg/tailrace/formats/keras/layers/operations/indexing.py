@@ -11,6 +11,7 @@ from tailrace.formats.keras.layers.operations.names import operation
 from tailrace.formats.keras.layers.operations.operands import (
     along,
     axis_of,
+    dtype_named,
     listed,
     operand,
     promoted,
@@ -115,7 +116,9 @@ def gather_nd(call: Call, x: Any, indices: Any, batch_dims: int = 0) -> Tensor:
 @operation("Scatter", tf="scatter_nd", renames="updates=values", ignores="bad_indices_policy")
 def scatter(call: Call, indices: Any, values: Any, shape: Any) -> Tensor:
     values, dims = operand(call, values), vector(call, shape)
-    return call.op("ScatterNd", operand(call, indices, "int32"), values, dims, T=values.dtype).known_as(dims.facts.items)
+    return call.op("ScatterNd", operand(call, indices, "int32"), values, dims, T=values.dtype).known_as(
+        dims.facts.items
+    )
 
 
 @operation("ScatterUpdate", tf="tensor_scatter_nd_update", ignores="bad_indices_policy")
@@ -144,3 +147,18 @@ def differences(call: Call, a: Tensor, n: int = 1, axis: int = -1) -> Tensor:
         later, earlier = index(a, *before, slice(1, None)), index(a, *before, slice(-1))
         a = call.op("NotEqual" if a.dtype == "bool" else "Sub", later, earlier)
     return a
+
+
+@operation(tf="unique_with_counts")
+def unique_with_counts(call: Call, x: Tensor, out_idx: Any = "int32") -> list[Tensor]:
+    return [each.known_as([None]) for each in call.graph.outputs("UniqueWithCounts", x, out_idx=dtype_named(out_idx))]
+
+
+operation(tf="unique")(lambda call, x, **options: unique_with_counts(call, x, **options)[:2])
+
+
+@operation(tf="dynamic_partition")
+def partition(call: Call, data: Tensor, partitions: Any, num_partitions: int) -> list[Tensor]:
+    partitions = operand(call, partitions)
+    parts = call.graph.outputs("DynamicPartition", data, partitions, num_partitions=num_partitions)
+    return [part.known_as([None, *data.facts.dims[partitions.rank :]]) for part in parts]

@@ -10,6 +10,7 @@ import numpy as np
 from tailrace.dtypes import numpy_dtype
 from tailrace.formats.builder import Tensor
 from tailrace.formats.builder.arrays import Length, concat, expand, index, reshape, split, squeeze, transpose
+from tailrace.formats.keras.architecture import leaves
 from tailrace.formats.keras.layers.operations.names import operation
 from tailrace.formats.keras.layers.operations.operands import (
     along,
@@ -49,12 +50,12 @@ def view(call: Call, x: Tensor, dtype: Any = None) -> Tensor:
     dtype = dtype_named(dtype)
     if call.is_keras_2:
         return call.op("Bitcast", x, type=dtype)
-    *outer, _ = sizes_of(x)
-    ratio = numpy_dtype(dtype).itemsize // numpy_dtype(x.dtype or dtype).itemsize
-    return reshape(call.op("Bitcast", reshape(x, [-1, ratio]) if ratio > 1 else x, type=dtype), [*outer, -1])
+    before, after = numpy_dtype(x.dtype or dtype).itemsize, numpy_dtype(dtype).itemsize
+    grouped = reshape(x, [-1, after // before]) if after > before else x
+    return reshape(call.op("Bitcast", grouped, type=dtype), [*sizes_of(x)[:-1], known_length(x, -1) * before // after])
 
 
-@operation("Reshape", tf="reshape", renames="newshape=shape")
+@operation("Reshape", tf="reshape", renames="newshape=shape new_shape=shape")
 def reshape_to(call: Call, x: Any, shape: Any) -> Tensor:
     return reshape(operand(call, x), vector(call, shape))
 
@@ -246,6 +247,8 @@ def repeat(call: Call, x: Any, repeats: Any, axis: int | None = None) -> Tensor:
 def pad(call: Call, x: Tensor, constant_values: Any = None, *, pad_width: Any, mode: str = "constant") -> Tensor:
     if isinstance(pad_width, list) and len(pad_width) == 1:
         pad_width = pad_width * x.rank
+    if isinstance(pad_width, list):
+        pad_width = reshape(vector(call, list(leaves(pad_width))), [-1, 2])  # the numbers among them stay known
     widths = operand(call, pad_width, "int32")
     if mode.upper() in ("REFLECT", "SYMMETRIC"):
         return call.op("MirrorPad", x, widths, mode=mode.upper())

@@ -14,6 +14,7 @@ from tailrace.formats.keras.layers.operations.operands import (
     operand,
     product,
     promoted,
+    sizes_of,
 )
 from tailrace.formats.keras.layers.operations.reductions import reduce
 from tailrace.formats.keras.table import Call
@@ -230,3 +231,25 @@ def solve(call: Call, a: Any, b: Any, adjoint: bool = False) -> Tensor:
 def solve_triangular(call: Call, a: Any, b: Any, lower: bool | None = None, adjoint: bool = False) -> Tensor:
     lower = call.is_keras_2 if lower is None else lower
     return _solved(call, "MatrixTriangularSolve", a, b, lower=lower, adjoint=adjoint)
+
+
+@operation("Kron")
+def kronecker(call: Call, x1: Any, x2: Any) -> Tensor:
+    a, b = promoted(call, x1, x2)
+    rank = max(a.rank, b.rank)
+    outer_sizes, inner_sizes = ([1] * (rank - x.rank) + sizes_of(x) for x in (a, b))
+    a = reshape(a, [each for size in outer_sizes for each in (size, 1)])
+    b = reshape(b, [each for size in inner_sizes for each in (1, size)])
+    return reshape(a * b, [product(pair) for pair in zip(outer_sizes, inner_sizes)])
+
+
+@operation("MatrixPower")
+def matrix_power(call: Call, x: Tensor, n: int) -> Tensor:
+    if n < 0:
+        return matrix_power(call, inverse(call, x), -n)
+    if n == 0:
+        return identity(call, size_of(x, -1), None, sizes_of(x)[:-2], x.dtype)
+    if n == 1:
+        return x
+    even = matrix_power(call, matmul(call, x, x), n // 2)
+    return matmul(call, even, x) if n % 2 else even

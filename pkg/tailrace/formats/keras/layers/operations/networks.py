@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import cast, reshape, size_of, squeeze, where
+from tailrace.formats.builder.arrays import cast, concat, reshape, size_of, squeeze, where
 from tailrace.formats.keras.layers import activations
 from tailrace.formats.keras.layers.operations.elementwise import clip, compare
 from tailrace.formats.keras.layers.operations.filling import one_hot
@@ -209,3 +209,11 @@ for _function, _loss in (
     ("nn.sparse_softmax_cross_entropy_with_logits", sparse_crossentropy),
 ):
     operation(tf=_function)(lambda call, labels, logits, loss=_loss, **axis: loss(call, labels, logits, True, **axis))
+
+
+@operation(tf="nn.crelu")
+def both_signs(call: Call, x: Tensor, axis: int = -1) -> Tensor:
+    return call.op("Relu", concat([x, -x], axis))
+
+
+operation(tf="nn.l2_loss")(lambda call, x: reduce("Sum", call.op("Square", x)) / 2)

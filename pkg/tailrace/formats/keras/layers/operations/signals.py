@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import expand, size_of
+from tailrace.formats.builder.arrays import Length, expand, index, size_of
 from tailrace.formats.keras.layers.operations.elementwise import compare, imaginary, make_complex, real, real_type
-from tailrace.formats.keras.layers.operations.layout import known_length, pad
+from tailrace.formats.keras.layers.operations.layout import known_length, pad, roll
+from tailrace.formats.keras.layers.operations.linear_algebra import matmul
 from tailrace.formats.keras.layers.operations.names import operation
-from tailrace.formats.keras.layers.operations.operands import listed, operand
+from tailrace.formats.keras.layers.operations.operands import axes_of, listed, operand
 from tailrace.formats.keras.table import Call
 
 _WINDOW_MEANS = {"hann": 0.5, "hamming": 0.54}
@@ -55,8 +56,12 @@ def inverse_real_transform(call: Call, x: Any, fft_length: Any = None) -> Tensor
     return signal.known_as([*x.facts.dims[:-1], length])
 
 
-def _shortfall(x: Tensor, length: Any) -> Tensor:
-    return x.graph.op("Maximum", length - size_of(x, -1), 0)
+def _at_least_0(length: Length) -> Length:
+    return max(length, 0) if isinstance(length, int) else compare("Maximum", length, 0)
+
+
+def _shortfall(x: Tensor, length: Any) -> Length:
+    return _at_least_0(length - size_of(x, -1))
 
 
 def _padded(call: Call, x: Tensor, before: Any, after: Any, value: Any = 0, mode: str = "constant") -> Tensor:
@@ -72,7 +77,7 @@ def frames(
     if pad_end:
         widths = [[0, frame_length if each == axis else 0] for each in range(x.rank)]
         x = pad(call, x, pad_value, pad_width=widths)
-    end = compare("Maximum", operand(call, length if pad_end else length - frame_length + 1), 0)
+    end = _at_least_0(length if pad_end else length - frame_length + 1)
     places = expand(call.op("Range", 0, end, frame_step), 1) + np.arange(frame_length, dtype=np.int32)
     return call.op("GatherV2", x, places, axis)
 
@@ -111,3 +116,26 @@ def centred_short_time(
         weights = _window(window, sequence_length) if isinstance(window, str) else window
         framed *= np.pad(weights, (spare // 2, spare - spare // 2))
     return real_transform(call, framed, fft_length)
+
+
+def _shift(sign: int) -> Callable[..., Tensor]:
+    def shift(call: Call, x: Tensor, axes: Any = None) -> Tensor:
+        axes = axes_of(x, axes)
+        return roll(call, x, [call.op("FloorDiv", size_of(x, axis), 2) * sign for axis in axes], axes)
+
+    return shift
+
+
+operation(tf="signal.fftshift")(_shift(1))
+operation(tf="signal.ifftshift")(_shift(-1))
+operation("ViewAsComplex")(lambda call, x: make_complex(call, index(x, ..., 0), index(x, ..., 1)))
+operation("ViewAsReal")(lambda call, x: call.op("Pack", real(call, x), imaginary(call, x), axis=-1))
+operation("Polar")(lambda call, abs_, angle: make_complex(call, *(call.op(op, angle) * abs_ for op in ("Cos", "Sin"))))
+
+
+@operation(tf="signal.mfccs_from_log_mel_spectrograms")
+def cepstrum(call: Call, x: Tensor) -> Tensor:
+    """A cosine transform of type 2, as a product with its matrix."""
+    count = known_length(x, -1)
+    cosines = np.cos(np.outer(np.arange(count) + 0.5, np.arange(count)) * (np.pi / count))
+    return matmul(call, x, operand(call, cosines * np.sqrt(2 / count), x.dtype))

@@ -6,7 +6,7 @@ from typing import Any
 from tailrace.formats.builder import Tensor
 from tailrace.formats.keras.layers.convolution import convolve, convolve_transposed
 from tailrace.formats.keras.layers.operations.names import operation
-from tailrace.formats.keras.layers.operations.operands import listed, operand, promoted
+from tailrace.formats.keras.layers.operations.operands import listed, operand, promoted, vector
 from tailrace.formats.keras.layers.pooling import adaptive_pool, pool
 from tailrace.formats.keras.layers.windows import from_channels_last, op_steps, per_axis, to_channels_last
 from tailrace.formats.keras.table import Call
@@ -48,7 +48,9 @@ def _convolution(depthwise: bool) -> Callable[..., Tensor]:
 _WINDOW = "filter=kernel filters=kernel stride=strides dilations=dilation_rate rate=dilation_rate"
 _CONVOLUTIONS = "nn.conv1d nn.conv2d nn.conv3d nn.convolution nn.atrous_conv2d"
 _plain = operation("Conv", tf=_CONVOLUTIONS, renames=_WINDOW, ignores="use_cudnn_on_gpu")(_convolution(False))
-_depthwise = operation("DepthwiseConv", tf="nn.depthwise_conv2d", renames=_WINDOW)(_convolution(True))
+_depthwise = operation("DepthwiseConv", tf="nn.depthwise_conv2d nn.depthwise_conv2d_native", renames=_WINDOW)(
+    _convolution(True)
+)
 _KERNELS = "depthwise_filter=depthwise_kernel pointwise_filter=pointwise_kernel"
 
 
@@ -64,7 +66,7 @@ def transposed(call: Call, inputs: Any, kernel: Any, **window: Any) -> Tensor:
     return convolve_transposed(x, kernel, **window)
 
 
-@operation(tf="nn.conv2d_transpose", renames=_WINDOW)
+@operation(tf="nn.conv2d_transpose nn.conv3d_transpose", renames=_WINDOW)
 def transposed_to_shape(
     call: Call,
     x: Any,
@@ -76,13 +78,19 @@ def transposed_to_shape(
     dilation_rate: Any = None,
 ) -> Tensor:
     x, kernel = promoted(call, x, kernel)
-    shape = operand(call, output_shape, "int32")
-    shape = call.op("GatherV2", shape, [0, 2, 3, 1], 0) if data_format == "NCHW" else shape
-    steps, gaps = (
-        op_steps(per_axis(_spatial(each, 2, data_format), 2, "strides")) for each in (strides, dilation_rate)
+    rank, shape = kernel.rank - 2, vector(call, output_shape)
+    if keras_format(data_format) == "channels_first":
+        shape = call.op("GatherV2", shape, [0, *range(2, rank + 2), 1], 0)
+    y = call.op(
+        "Conv3DBackpropInputV2" if rank == 3 else "Conv2DBackpropInput",
+        shape,
+        kernel,
+        to_channels_last(x, keras_format(data_format)),
+        strides=op_steps(per_axis(_spatial(strides, rank, data_format), rank, "strides")),
+        dilations=op_steps(per_axis(_spatial(dilation_rate, rank, data_format), rank, "dilations")),
+        padding=padding,
+        T=x.dtype,
     )
-    x = to_channels_last(x, keras_format(data_format))
-    y = call.op("Conv2DBackpropInput", shape, kernel, x, strides=steps, dilations=gaps, padding=padding, T=x.dtype)
     return from_channels_last(y, keras_format(data_format))
 
 
@@ -126,3 +134,18 @@ def batch_to_space(call: Call, x: Tensor, block_shape: Any, crops: Any) -> Tenso
 
 operation("AdaptiveMaxPool")(lambda call, inputs, **window: adaptive_pool(inputs, **window))
 operation("AdaptiveAveragePool")(lambda call, inputs, **window: adaptive_pool(inputs, **window, average=True))
+
+
+@operation(tf="nn.pool", renames="dilations=dilation_rate")
+def pool_by_type(
+    call: Call,
+    x: Tensor,
+    window_shape: Any,
+    pooling_type: str,
+    strides: Any = None,
+    dilation_rate: Any = 1,
+    **rest: Any,
+) -> Tensor:
+    if set(listed(dilation_rate or 1)) != {1}:
+        raise ValueError("pooling with dilations is not supported")
+    return _pooling(pooling_type.title())(call, x, window_shape, strides or 1, **rest)
