@@ -15,8 +15,8 @@ import traceback
 import warnings
 from pathlib import Path
 
-import files
 import containers
+import files
 import nodes
 
 import tailrace

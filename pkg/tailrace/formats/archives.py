@@ -184,6 +184,7 @@ class ArchiveFiles(ModelFiles):
 
     def __init__(self, outer: ModelFiles, name: str, max_bytes: int) -> None:
         super().__init__()
+        self.enclosing = (outer, name)
         self._outer = outer
         self._name = name
         self._max_bytes = max_bytes

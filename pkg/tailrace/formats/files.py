@@ -39,6 +39,8 @@ def listing(names: Iterable[str], folder: str) -> tuple[str, ...]:
 class ModelFiles(ABC):
     """Names are relative, with forward slashes. No file is mapped, and none stays open after its use."""
 
+    enclosing: "tuple[ModelFiles, str] | None" = None  # where the archive is, if these files are in one
+
     def __init__(self) -> None:
         self._versions_read: dict[str, object] = {}
 

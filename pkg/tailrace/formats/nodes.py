@@ -27,7 +27,7 @@ class Malformed:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, KeyError):
             raise ModelFormatError(f"{self._place} is malformed: {error} is missing") from error
-        if isinstance(error, ValueError | TypeError | OverflowError | RecursionError):
+        if isinstance(error, ValueError | TypeError | IndexError | OverflowError | RecursionError):
             raise ModelFormatError(f"{self._place} is malformed: {error}") from error
 
 

@@ -42,20 +42,23 @@ def read_model(
         files, name = _unpack(files, name, limits)
     else:
         raise ModelFormatError(f"{files.describe('')} is within too many archives: unpack it")
-    if checkpoint is None and weights is not None:
-        checkpoint = _weights_file(files, weights, limits)  # type: ignore[assignment]
     wanted = frozenset([tags] if isinstance(tags, str) else tags)
-    return read_request(ModelSource(files, name, wanted, checkpoint, limits, frozenset(defined_ops)))
+    request = ModelSource(files, name, wanted, checkpoint, limits, frozenset(defined_ops))
+    if checkpoint is None and weights is not None:
+        request = request._replace(checkpoint=_weights_file(files, weights, limits))
+    return read_request(request)
 
 
 def read_request(request: ModelSource) -> ModelDef:
     files, name, checkpoint, limits = request.files, request.name, request.checkpoint, request.limits
     found = format_of(files, name)
-    if checkpoint is not None and not found.takes_checkpoint:
-        raise InvalidArgumentError(f"{files.describe(name)} is {found.title}, which takes no `checkpoint`")
     if found.reader == KERAS.reader and not isinstance(checkpoint, WeightsFile | None):
         request = request._replace(checkpoint=_weights_file(*_open(checkpoint, "`checkpoint`"), limits))
-    return import_module(f"tailrace.formats.{found.reader}").read(request)._replace(request=request)
+    definition: ModelDef = import_module(f"tailrace.formats.{found.reader}").read(request)
+    # Only now, since a damaged file may have been taken for another format, and its reader names the damage.
+    if checkpoint is not None and not found.takes_checkpoint:
+        raise InvalidArgumentError(f"{files.describe(name)} is {found.title}, which takes no `checkpoint`")
+    return definition._replace(request=request)
 
 
 def names_model(source: Source) -> bool:

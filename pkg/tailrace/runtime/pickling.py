@@ -28,7 +28,8 @@ def to_form(definition: ModelDef, options: Plain, state: Plain) -> Plain:
         "state": state,
     }
     if isinstance(request.checkpoint, WeightsFile):
-        form["weights"] = (request.checkpoint.files.contents(), request.checkpoint.name)
+        files, name = request.checkpoint
+        form["weights"] = (form["files"] if files is request.files else files.contents(), name)
     return form
 
 

@@ -128,6 +128,12 @@ def test_json_as_people_save_it():
         check(tailrace.load(data, checkpoint=whole_h5()))
 
 
+@pytest.mark.parametrize(("data", "message"), [(b"", "is empty"), (b'{"class_name": "Model",}', "not valid JSON")])
+def test_a_broken_architecture_is_not_blamed_on_its_checkpoint(data, message):
+    with pytest.raises(ModelFormatError, match=message):
+        tailrace.load({"model.json": data}, checkpoint=whole_h5())
+
+
 def test_a_checkpoint_replaces_a_models_own_weights():
     for source in (whole_h5(), zipped(keras_parts())):
         check(tailrace.load(source, checkpoint=by_layer({"a": {"k": B}, "b": {"k": B}})), X @ B @ B)
@@ -174,7 +180,9 @@ def test_a_layer_that_a_sequential_has_twice():
 def test_theanos_kernels_are_mirrored():
     model = KerasModel("2.1.0")
     kernel = np.float32([1, 10]).reshape(2, 1, 1)
-    y = model.add("Conv1D", model.input("x", (None, 2, 1)), filters=1, kernel_size=[2], use_bias=False, weights=[kernel])
+    y = model.add(
+        "Conv1D", model.input("x", (None, 2, 1)), filters=1, kernel_size=[2], use_bias=False, weights=[kernel]
+    )
     data = edited(model.h5(y), lambda root: root.attrs.update(backend="theano"))
     assert next(iter(tailrace.load(data).predict(X[..., None]).values())).item() == 12
 
@@ -225,6 +233,13 @@ def with_attribute(name, value):
 def test_incomplete_files(name, make, message):
     with pytest.raises(ModelFormatError, match=f"{name}.*{message}"):
         tailrace.load({name: make()})
+
+
+@pytest.mark.parametrize(("position", "message"), [(-1, "not a layer, a call and an output"), (1, "malformed")])
+def test_an_output_that_a_layer_lacks(position, message):
+    model, y = two_layers()
+    with pytest.raises(ModelFormatError, match=message):
+        model.load(y[position])
 
 
 def with_first(make):

@@ -116,10 +116,10 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if not isinstance(value, dict):
         return value
-    config = value.get("config")
+    config: Any = value.get("config")
     match value.get("class_name"):
         case "__keras_tensor__":
-            return Link(*config["keras_history"][:3], _plain(config.get("shape")), config.get("dtype"))
+            return _link(config["keras_history"], _plain(config.get("shape")), config.get("dtype"))
         case "__tuple__":
             return _plain(value["items"] if "items" in value else value["config"]["value"])
         case "TensorShape":
@@ -140,6 +140,13 @@ def _plain(value: Any) -> Any:
     return {key: _plain(item) for key, item in value.items()}
 
 
+def _link(history: list[Any], shape: Any = None, dtype: str | None = None) -> Link:
+    layer, call, output = history[:3]
+    if not isinstance(layer, str) or not all(type(number) is int and number >= 0 for number in (call, output)):
+        raise TypeError(f"{history[:3]!r} is not a layer, a call and an output")
+    return Link(layer, call, output, shape, dtype)
+
+
 def _is_triple(value: Any) -> bool:
     return isinstance(value, list) and len(value) in (3, 4) and isinstance(value[0], str) and type(value[1]) is int
 
@@ -149,7 +156,7 @@ def _links(value: Any, found_kwargs: Json | None = None) -> Any:
     if _is_triple(value):
         if len(value) == 4 and found_kwargs is not None:
             found_kwargs.update(_links(value[3]))
-        return _plain(value[2]) if value[0] == "_CONSTANT_VALUE" else Link(*value[:3])
+        return _plain(value[2]) if value[0] == "_CONSTANT_VALUE" else _link(value)
     if isinstance(value, list):
         return [_links(item, found_kwargs) for item in value]
     if not isinstance(value, dict) or "class_name" in value:
