@@ -1,6 +1,8 @@
-"""Compares ops that models use as layers with Keras 3 and tf_keras. Each expression is one model."""
+"""Optional: holds the ops that models use as layers against Keras 3 and tf_keras. Each expression is one model.
 
-import os
+Install tensorflow and tf_keras beside tailrace, and run `pytest checks`.
+"""
+
 import subprocess
 import sys
 from pathlib import Path
@@ -66,7 +68,8 @@ sign signbit sinc square tanh trunc isnan logical_not relu relu6 sigmoid softplu
 hard_silu selu gelu celu glu hard_tanh soft_shrink sparsemax log_softmax var std logsumexp any all amin ptp ravel copy"""
 BINARY_3 = "arctan2 maximum minimum divide_no_nan logaddexp logaddexp2 hypot copysign heaviside fmod fmax logical_or"
 KERAS_2 = """
-tf.cast(x, tf.int32) | tf.where(x > 0, x, 0.0) | tf.where(x > 0) | tf.compat.v1.where(v[:, 0] > 0, x, y) | tf.equal(x, y)
+tf.cast(x, tf.int32) | tf.where(x > 0, x, 0.0) | tf.where(x > 0) | tf.compat.v1.where(v[:, 0] > 0, x, y)
+tf.equal(x, y)
 tf.clip_by_value(x, -1, 1) | tf.clip_by_norm(x, 1.0, [1]) | tf.add_n([x, y, p]) | tf.math.squared_difference(x, y)
 tf.reduce_mean(i, 1) | tf.reduce_sum(x, [1, 2], keepdims=True) | tf.argmax(x, 1) | tf.argmin(x, output_type=tf.int32)
 tf.cumsum(x, 1, exclusive=True, reverse=True) | tf.math.count_nonzero(i, 1) | tf.nn.moments(x, [1]) | tf.norm(x, axis=1)
@@ -117,9 +120,10 @@ tf.image.non_max_suppression(abs(x[0]), p[0, :, 0], 2, 0.1) | tf.image.crop_and_
 tf.image.combined_non_max_suppression(abs(x)[:, :, None], p, 2, 5, score_threshold=0.6) | tf.nn.l2_loss(x)
 tf.nn.pool(g, [2, 2], "AVG") | tf.unique(i[0, 0]) | tf.dynamic_partition(x, abs(i), 4) | tf.compat.v1.div(i, 2)
 tf.linspace(0.0, 1.0, tf.shape(x)[1]) | tf.signal.fftshift(x) | tf.signal.mfccs_from_log_mel_spectrograms(x)
-tf.einsum("bij,bjk->bik", x, m) | tf.cast(x, "float16") * 0.1 | tf.math.maximum(0, x) | tf.pow(2.0, x) | tf.concat([x], 0)
+tf.cast(x, "float16") * 0.1 | tf.math.maximum(0, x) | tf.pow(2.0, x) | tf.concat([x], 0)
 tf.reshape(x, (-1, x.shape[1] * 4)) | tf.stack([tf.shape(x)[0], tf.shape(x)[1]]) | tf.stack([-1, 2, tf.shape(x)[1]])
-tf.cast(i, tf.int64) + 2**40 | tf.reduce_max(x, np.array([1, 2])) | tf.math.top_k(x, 2) | x * tf.constant([1.0, 2, 3, 4])
+tf.cast(i, tf.int64) + 2**40 | tf.reduce_max(x, np.array([1, 2])) | tf.math.top_k(x, 2)
+x * tf.constant([1.0, 2, 3, 4])
 B.mean(x, 1) | B.std(x, 1) | B.dot(x, m[0]) | B.batch_dot(x, m) | B.l2_normalize(x, 1) | B.hard_sigmoid(x)
 B.batch_flatten(x)
 B.repeat_elements(x, 2, 1) | B.relu(x, 0.1, 1.0) | B.resize_images(g, 2, 2, "channels_last") | B.softmax(x)
@@ -183,7 +187,7 @@ def write_models(folder):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("operations")
-    subprocess.run([os.environ.get("TENSORFLOW_PYTHON", sys.executable), __file__, path], check=True)
+    subprocess.run([sys.executable, __file__, path], check=True)
     return path
 
 

@@ -140,3 +140,8 @@ def test_an_unknown_function_is_named():
 def test_an_unknown_argument_is_refused():
     with pytest.raises(tailrace.ModelFormatError, match="the argument 'sideways'"):
         keras_op("Sum", X, sideways=True)
+
+
+def test_a_call_that_keras_2_saved_without_its_operands_is_explained():
+    with pytest.raises(tailrace.ModelFormatError, match="without all the operands"):
+        tf_function("__operators__.eq", X)

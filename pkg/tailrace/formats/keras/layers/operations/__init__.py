@@ -2,6 +2,7 @@
 
 from tailrace.formats.keras.layers.operations import (
     colours,
+    complex_numbers,
     detection,
     elementwise,
     filling,
@@ -20,6 +21,7 @@ from tailrace.formats.keras.layers.operations import (
 
 __all__ = [
     "colours",
+    "complex_numbers",
     "detection",
     "elementwise",
     "filling",

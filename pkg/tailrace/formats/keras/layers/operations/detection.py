@@ -41,7 +41,7 @@ def suppress_by_class(
     limits = (operand(call, each, "float32") for each in (iou_threshold, score_threshold))
     counts = (max_output_size_per_class, max_total_size)
     found = call.graph.outputs("CombinedNonMaxSuppression", boxes, scores, *counts, *limits, **attrs)
-    shapes = ([None, None, 4], [None, None], [None, None], [None])
+    shapes: tuple[list[int | None], ...] = ([None, None, 4], [None, None], [None, None], [None])
     return [each.known_as(shape) for each, shape in zip(found, shapes, strict=True)]
 
 

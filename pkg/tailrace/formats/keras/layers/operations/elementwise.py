@@ -152,51 +152,6 @@ def _sign_bit(x: Tensor) -> Tensor:
     return compare("Less", x.graph.op("Bitcast", cast(x, "float32"), type="int32").known_as(x.facts.shape), 0)
 
 
-def real_type(x: Tensor) -> str:
-    return "float64" if x.dtype == "complex128" else "float32"
-
-
-def _is_complex(x: Tensor) -> bool:
-    return x.dtype in ("complex64", "complex128")
-
-
-@operation("Abs Absolute", tf="abs")
-def absolute(call: Call, x: Any) -> Tensor:
-    x = operand(call, x)
-    if _is_complex(x):
-        return call.op("ComplexAbs", x, Tout=real_type(x))
-    return x if x.dtype.startswith(("uint", "bool")) else call.op("Abs", x)
-
-
-@operation("Real", tf="real")
-def real(call: Call, x: Tensor) -> Tensor:
-    return call.op("Real", x, Tout=real_type(x)) if _is_complex(x) else x
-
-
-@operation("Imag", tf="imag")
-def imaginary(call: Call, x: Tensor) -> Tensor:
-    return call.op("Imag", x, Tout=real_type(x)) if _is_complex(x) else call.op("ZerosLike", x)
-
-
-@operation("Angle", tf="angle")
-def angle(call: Call, x: Tensor) -> Tensor:
-    x = floating(call, x)
-    if _is_complex(x):
-        return call.op("Angle", x, Tout=real_type(x))
-    return cast(compare("Less", x, 0), x.dtype or "float32") * math.pi
-
-
-@operation("Conj Conjugate", tf="conj")
-def conjugate(call: Call, x: Tensor) -> Tensor:
-    return call.op("Conj", x) if _is_complex(x) else x
-
-
-@operation(tf="dtypes.complex complex")
-def make_complex(call: Call, real: Any, imag: Any) -> Tensor:
-    real, imag = promoted(call, real, imag)
-    return call.op("Complex", real, imag, Tout="complex128" if real.dtype == "float64" else "complex64")
-
-
 @operation("LogicalNot", tf="logical_not")
 def logical_not(call: Call, x: Any) -> Tensor:
     return call.op("LogicalNot", operand(call, x, "bool"))

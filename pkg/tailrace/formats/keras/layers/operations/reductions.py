@@ -6,7 +6,8 @@ from typing import Any
 
 from tailrace.formats.builder import Tensor
 from tailrace.formats.builder.arrays import cast, expand, is_float, reshape, squeeze, where
-from tailrace.formats.keras.layers.operations.elementwise import absolute, compare, is_close
+from tailrace.formats.keras.layers.operations.complex_numbers import absolute
+from tailrace.formats.keras.layers.operations.elementwise import compare, is_close
 from tailrace.formats.keras.layers.operations.names import operation
 from tailrace.formats.keras.layers.operations.operands import along, axes_of, dtype_named, floating, operand, promoted
 from tailrace.formats.keras.table import Call

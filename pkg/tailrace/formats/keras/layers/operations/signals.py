@@ -7,7 +7,8 @@ import numpy as np
 
 from tailrace.formats.builder import Tensor
 from tailrace.formats.builder.arrays import Length, expand, index, size_of
-from tailrace.formats.keras.layers.operations.elementwise import compare, imaginary, make_complex, real, real_type
+from tailrace.formats.keras.layers.operations.complex_numbers import imaginary, make_complex, real, real_type
+from tailrace.formats.keras.layers.operations.elementwise import compare
 from tailrace.formats.keras.layers.operations.layout import known_length, pad, roll
 from tailrace.formats.keras.layers.operations.linear_algebra import matmul
 from tailrace.formats.keras.layers.operations.names import operation

@@ -11,10 +11,14 @@ from tailrace.formats.keras.table import Call, layer
 from tailrace.formats.nodes import is_annotation
 from tailrace.formats.tfjs.values import as_attr
 
+_SAVED_WITHOUT_OPERANDS = ("einsum", "__operators__.eq", "__operators__.ne")
+
 
 @layer("TFOpLambda", "SlicingOpLambda", verbatim=True)
 def tf_function(call: Call, *args: Any, **kwargs: Any) -> Any:
     name = call.spec.config["function"]
+    if name in _SAVED_WITHOUT_OPERANDS and len(args) == 1 and "other" not in kwargs:
+        raise ValueError(f"Keras 2 has saved its call of tf.{name} without all the operands: export a SavedModel")
     found = find_tf_function(name)
     if found is None:
         raise ValueError(f"it calls {'tf.' + name!r}, which is not built in")
