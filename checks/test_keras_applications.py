@@ -41,6 +41,8 @@ def calibrate(model, images):
     for layer in model.layers:
         if hasattr(layer, "momentum"):
             layer.momentum = 0.0
+        if hasattr(layer, "adapt"):
+            layer.finalize_state()  # Normalization works with a copy of its weights
     model(images, training=True)
 
 

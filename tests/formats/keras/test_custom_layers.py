@@ -98,6 +98,34 @@ def test_built_in_layers_follow_a_lambda(version, kind, options):
     np.testing.assert_allclose(*loaded.predict(X).values(), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("Flatten", {}),
+        ("Reshape", {"target_shape": [3, 1]}),
+        ("RepeatVector", {"n": 2}),
+        ("Softmax", {"axis": -1}),
+        ("Activation", {"activation": "softmax"}),
+        ("Dense", {"units": 3, "activation": "softmax", "weights": [KERNEL, SHIFT]}),
+        ("BatchNormalization", {"axis": [1], "weights": [SHIFT] * 4}),
+        ("BatchNormalization", {"axis": -1, "weights": [SHIFT] * 4}),
+        ("LayerNormalization", {"axis": [-1], "weights": [SHIFT] * 2}),
+    ],
+)
+def test_built_in_layers_follow_a_lambda_that_changes_the_rank(version, kind, options):
+    model, x = start(version)
+    after = model.add(kind, model.add("Lambda", x), **options)
+    plain = model.add(kind, model.add("GlobalMaxPooling1D", x), **options)
+    loaded = model.load(after, plain, ops={"Lambda": lambda node: node.inputs[0].max(1)})
+    np.testing.assert_allclose(*loaded.predict(X).values(), atol=1e-5)
+
+
+def test_an_output_that_a_layer_lacks_is_refused(version):
+    model, x = start(version)
+    with pytest.raises(tailrace.ModelFormatError, match="output 2 of the layer 'relu'"):
+        model.load(model.add("ReLU", x, name="relu")[2])
+
+
 def test_a_custom_layer_within_time_distributed(version):
     model, x = start(version)
     inner = {"class_name": "Shift", "config": {"name": "shift", "trainable": True, "dtype": "float32"}}

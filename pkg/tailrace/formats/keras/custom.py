@@ -76,6 +76,12 @@ def required_rank(spec: LayerSpec) -> int | None:
     return None
 
 
+def works_on_rows(spec: LayerSpec) -> bool:
+    """Whether the layer treats all axes before the last alike, and keeps the shape."""
+    kinds = ("BatchNormalization", "LayerNormalization", "RMSNormalization", "UnitNormalization")
+    return spec.kind in kinds and spec.config.get("axis", -1) in (-1, [-1])
+
+
 def likely_rank(spec: LayerSpec, earlier: int | None) -> int | None:
     """Of a layer's input, where the last rank that was known on the way to it is `earlier`."""
     axis = spec.config.get("axis")

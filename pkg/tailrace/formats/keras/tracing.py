@@ -6,7 +6,7 @@ from typing import Any
 
 from tailrace.errors import LimitError, ModelFormatError, TailraceError
 from tailrace.formats.builder import NodeBuilder, Tensor, UnknownRankError
-from tailrace.formats.builder.arrays import cast, is_float
+from tailrace.formats.builder.arrays import cast, is_float, reshape, shape_of, size_of
 from tailrace.formats.keras import custom
 from tailrace.formats.keras import layers as _layers  # noqa: F401  (fills the table)
 from tailrace.formats.keras.architecture import (
@@ -83,7 +83,10 @@ class Tracer:
         def resolve(value: Any) -> Any:
             if not isinstance(value, Link):
                 return value
-            return self._as_noted(made[value.layer, value.call][value.output], value.shape, value.dtype)
+            outputs = made[value.layer, value.call]
+            if value.output not in range(len(outputs)):
+                raise ValueError(f"it uses output {value.output!r} of the layer {value.layer!r}, which has {len(outputs)}")
+            return self._as_noted(outputs[value.output], value.shape, value.dtype)
 
         for link in leaves([wiring.outputs, [tuple(call) for layer in wiring.layers for call in layer.calls]]):
             if isinstance(link, Link) and link.layer in model.parts:
@@ -199,6 +202,10 @@ class Tracer:
         try:
             return self._apply_built_in(owner, definition, arguments)
         except UnknownRankError:
+            if isinstance(first, Tensor) and custom.works_on_rows(spec):
+                rows = reshape(first, [-1, size_of(first, -1)]).known_as((None, None))
+                result = self._apply_built_in(owner, definition, Arguments([rows], arguments.kwargs))
+                return self._with_mask_of(first, reshape(result, shape_of(first)))
             rank = custom.likely_rank(spec, earlier)
             arguments = Arguments(*map_leaves(lambda value: self._of_rank(value, rank), [*arguments]))
             return self._apply_built_in(owner, definition, arguments)
