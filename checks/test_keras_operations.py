@@ -65,7 +65,8 @@ K.stft(K.reshape(g, (-1, 144)), 9, 4, 16)
 """
 UNARY_3 = """abs arccosh arcsinh arctan cbrt ceil cos deg2rad erf exp exp2 expm1 log log10 log2 log1p reciprocal rsqrt
 sign signbit sinc square tanh trunc isnan logical_not relu relu6 sigmoid softplus softsign silu log_sigmoid hard_sigmoid
-hard_silu selu gelu celu glu hard_tanh soft_shrink sparsemax log_softmax var std logsumexp any all amin ptp ravel copy"""
+hard_silu selu gelu celu glu hard_tanh soft_shrink sparsemax log_softmax var std logsumexp any all amin ptp
+ravel copy"""
 BINARY_3 = "arctan2 maximum minimum divide_no_nan logaddexp logaddexp2 hypot copysign heaviside fmod fmax logical_or"
 KERAS_2 = """
 tf.cast(x, tf.int32) | tf.where(x > 0, x, 0.0) | tf.where(x > 0) | tf.compat.v1.where(v[:, 0] > 0, x, y)

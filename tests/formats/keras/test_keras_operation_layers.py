@@ -142,6 +142,7 @@ def test_an_unknown_argument_is_refused():
         keras_op("Sum", X, sideways=True)
 
 
-def test_a_call_that_keras_2_saved_without_its_operands_is_explained():
+@pytest.mark.parametrize("function", ["einsum", "__operators__.eq"])
+def test_a_call_that_keras_2_saved_without_its_operands_is_explained(function):
     with pytest.raises(tailrace.ModelFormatError, match="without all the operands"):
-        tf_function("__operators__.eq", X)
+        tf_function(function, X)

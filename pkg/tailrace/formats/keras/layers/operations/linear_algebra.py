@@ -99,7 +99,7 @@ def flat_dot(call: Call, x1: Any, x2: Any) -> Tensor:
     return reduce("Sum", reshape(a, [-1]) * reshape(b, [-1]))
 
 
-@operation("Einsum", ignores="optimize")
+@operation("Einsum", tf="einsum", ignores="optimize")
 def einsum(call: Call, *operands: Any, subscripts: str) -> Tensor:
     """Takes the operands two at a time, and keeps the labels that the rest need."""
     stated, arrow, wanted = subscripts.replace(" ", "").replace("...", ".").partition("->")
