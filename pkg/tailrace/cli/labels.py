@@ -11,7 +11,6 @@ from tailrace.cli.inputs import ending
 from tailrace.cli.text import decode_text, parse_json, read_text, split_lines
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError, ModelFormatError, printable
-from tailrace.formats.archives import ArchiveFiles
 from tailrace.formats.files import ModelFiles
 from tailrace.model import Model
 
@@ -27,8 +26,8 @@ def _places(files: ModelFiles, model_name: str, path: str) -> Iterator[tuple[Mod
     """From the model's own folder outwards, through the archives that hold it."""
     for folder in PurePosixPath(model_name).parents:
         yield files, str(folder / path)
-    if isinstance(files, ArchiveFiles):
-        yield from _places(files._outer, files._name, path)
+    if files.enclosing is not None:
+        yield from _places(*files.enclosing, path)
 
 
 def _text_of(path: str, model: Model) -> str:

@@ -85,7 +85,9 @@ class Tracer:
                 return value
             outputs = made[value.layer, value.call]
             if value.output not in range(len(outputs)):
-                raise ValueError(f"it uses output {value.output!r} of the layer {value.layer!r}, which has {len(outputs)}")
+                raise ValueError(
+                    f"it uses output {value.output!r} of the layer {value.layer!r}, which has {len(outputs)}"
+                )
             return self._as_noted(outputs[value.output], value.shape, value.dtype)
 
         for link in leaves([wiring.outputs, [tuple(call) for layer in wiring.layers for call in layer.calls]]):
