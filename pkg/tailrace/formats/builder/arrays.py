@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tailrace.formats.builder.nodes import Tensor
 
 Length = int | Tensor
@@ -24,6 +26,24 @@ def size_of(x: Tensor, axis: int) -> Length:
     """The length of an axis: a number where it is known."""
     known = x.length(axis)
     return index(shape_of(x), axis) if known is None else known
+
+
+def listed(value: Any) -> list[Any]:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def axis_of(axis: int, rank: int) -> int:
+    """Counted from the front."""
+    if not -rank <= axis < rank:
+        raise ValueError(f"the axis {axis} is out of range for a tensor of rank {rank}")
+    return axis % rank
+
+
+def axes_of(x: Tensor, axis: Any) -> list[int]:
+    """None means all."""
+    return list(range(x.rank)) if axis is None else [axis_of(each, x.rank) for each in listed(axis)]
 
 
 def reshape(x: Tensor, dims: Sequence[Length] | Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from math import pi, sqrt
 from typing import Any
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import cast, index, size_of, split, transpose, where
+from tailrace.formats.builder.arrays import axes_of, cast, index, size_of, split, transpose, where
 from tailrace.formats.keras.architecture import LayerSpec
 from tailrace.formats.keras.table import Call, layer
 
@@ -23,12 +23,7 @@ def _clip(x: Tensor, low: float, high: float) -> Tensor:
 
 def list_axes(x: Tensor, axis: Axes) -> list[int]:
     """Counted from the front, and in order."""
-    if axis is None:
-        return list(range(x.rank))
-    stated = [axis] if isinstance(axis, int) else axis
-    if not all(-x.rank <= each < x.rank for each in stated):
-        raise ValueError(f"its axis {axis} does not fit an input of rank {x.rank}")
-    return sorted(each % x.rank for each in stated)
+    return sorted(axes_of(x, axis))
 
 
 def _along(x: Tensor, axis: int, on_last_axis: Callable[[Tensor], Tensor]) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 from tailrace.formats.builder import Tensor
 from tailrace.formats.builder.arrays import (
+    axis_of,
     cast,
     expand,
     reshape,
@@ -14,14 +15,7 @@ from tailrace.formats.builder.arrays import (
 from tailrace.formats.keras.layers.operations.elementwise import compare
 from tailrace.formats.keras.layers.operations.layout import move_axes
 from tailrace.formats.keras.layers.operations.names import operation
-from tailrace.formats.keras.layers.operations.operands import (
-    axis_of,
-    dtype_named,
-    floating,
-    operand,
-    promoted,
-    vector,
-)
+from tailrace.formats.keras.layers.operations.operands import dtype_named, floating, operand, promoted, vector
 from tailrace.formats.keras.layers.operations.reductions import reduce
 from tailrace.formats.keras.table import Call
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import Length, cast, index, size_of
+from tailrace.formats.builder.arrays import Length, cast, index, listed, size_of
 from tailrace.formats.keras.layers.operations.elementwise import compare
 from tailrace.formats.keras.layers.operations.layout import flip, known_length, pad, rotate, swap_axes
 from tailrace.formats.keras.layers.operations.names import operation
-from tailrace.formats.keras.layers.operations.operands import listed, operand
+from tailrace.formats.keras.layers.operations.operands import operand
 from tailrace.formats.keras.layers.operations.reductions import reduce
 from tailrace.formats.keras.layers.preprocessing.images import as_batch, resize_to_fit
 from tailrace.formats.keras.layers.windows import op_padding, op_steps, per_axis

@@ -3,21 +3,23 @@
 from typing import Any
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import cast, concat, expand, index, reshape, shape_of, size_of, where
+from tailrace.formats.builder.arrays import (
+    axis_of,
+    cast,
+    concat,
+    expand,
+    index,
+    listed,
+    reshape,
+    shape_of,
+    size_of,
+    where,
+)
 from tailrace.formats.keras.architecture import map_leaves
 from tailrace.formats.keras.layers.operations.elementwise import compare
 from tailrace.formats.keras.layers.operations.layout import known_length
 from tailrace.formats.keras.layers.operations.names import operation
-from tailrace.formats.keras.layers.operations.operands import (
-    along,
-    axis_of,
-    dtype_named,
-    listed,
-    operand,
-    promoted,
-    sizes_of,
-    vector,
-)
+from tailrace.formats.keras.layers.operations.operands import along, dtype_named, operand, promoted, sizes_of, vector
 from tailrace.formats.keras.layers.operations.reductions import reduce
 from tailrace.formats.keras.table import Call
 

@@ -9,15 +9,24 @@ import numpy as np
 
 from tailrace.dtypes import numpy_dtype
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import Length, concat, expand, index, reshape, split, squeeze, transpose
+from tailrace.formats.builder.arrays import (
+    Length,
+    axes_of,
+    axis_of,
+    concat,
+    expand,
+    index,
+    listed,
+    reshape,
+    split,
+    squeeze,
+    transpose,
+)
 from tailrace.formats.keras.architecture import leaves
 from tailrace.formats.keras.layers.operations.names import operation
 from tailrace.formats.keras.layers.operations.operands import (
     along,
-    axes_of,
-    axis_of,
     dtype_named,
-    listed,
     operand,
     product,
     promoted,

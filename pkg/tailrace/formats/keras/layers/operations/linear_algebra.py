@@ -4,11 +4,21 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import Length, cast, expand, index, reshape, size_of, squeeze, transpose, where
+from tailrace.formats.builder.arrays import (
+    Length,
+    axes_of,
+    cast,
+    expand,
+    index,
+    reshape,
+    size_of,
+    squeeze,
+    transpose,
+    where,
+)
 from tailrace.formats.keras.layers.operations.layout import move_axes, roll, swap_axes
 from tailrace.formats.keras.layers.operations.names import operation
 from tailrace.formats.keras.layers.operations.operands import (
-    axes_of,
     dtype_named,
     floating,
     operand,

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import cast, concat, reshape, size_of, squeeze, where
+from tailrace.formats.builder.arrays import axes_of, cast, concat, reshape, size_of, squeeze, where
 from tailrace.formats.keras.layers import activations
 from tailrace.formats.keras.layers.operations.elementwise import clip, compare
 from tailrace.formats.keras.layers.operations.filling import one_hot
 from tailrace.formats.keras.layers.operations.layout import known_length, repeat
 from tailrace.formats.keras.layers.operations.linear_algebra import einsum, offsets
 from tailrace.formats.keras.layers.operations.names import operation
-from tailrace.formats.keras.layers.operations.operands import axes_of, floating, operand, promoted
+from tailrace.formats.keras.layers.operations.operands import floating, operand, promoted
 from tailrace.formats.keras.layers.operations.reductions import moments, reduce
 from tailrace.formats.keras.layers.operations.spatial import keras_format
 from tailrace.formats.keras.table import Call

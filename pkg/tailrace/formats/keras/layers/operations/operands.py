@@ -8,7 +8,7 @@ import numpy as np
 
 from tailrace.dtypes import numpy_dtype
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import Length, cast, is_float, reshape, size_of
+from tailrace.formats.builder.arrays import Length, cast, is_float, listed, reshape, size_of
 from tailrace.formats.keras.architecture import leaves
 from tailrace.formats.keras.table import Call
 
@@ -64,24 +64,6 @@ def _wider(a: str, b: str) -> str:
     if "bfloat16" in (a, b):
         return "float64" if "float64" in (a, b) else "float32"
     return np.promote_types(a, b).name
-
-
-def listed(value: Any) -> list[Any]:
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def axis_of(axis: int, rank: int) -> int:
-    """Counted from the front."""
-    if not -rank <= axis < rank:
-        raise ValueError(f"the axis {axis} is out of range for a tensor of rank {rank}")
-    return axis % rank
-
-
-def axes_of(x: Tensor, axis: Any) -> list[int]:
-    """None means all."""
-    return list(range(x.rank)) if axis is None else [axis_of(each, x.rank) for each in listed(axis)]
 
 
 def along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:

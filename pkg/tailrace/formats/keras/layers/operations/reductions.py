@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import cast, expand, is_float, reshape, squeeze, where
+from tailrace.formats.builder.arrays import axes_of, cast, expand, is_float, reshape, squeeze, where
 from tailrace.formats.keras.layers.operations.complex_numbers import absolute
 from tailrace.formats.keras.layers.operations.elementwise import compare, is_close
 from tailrace.formats.keras.layers.operations.names import operation
-from tailrace.formats.keras.layers.operations.operands import along, axes_of, dtype_named, floating, operand, promoted
+from tailrace.formats.keras.layers.operations.operands import along, dtype_named, floating, operand, promoted
 from tailrace.formats.keras.table import Call
 
 _WIDENED = {"bool": "int32", "int8": "int32", "int16": "int32", "uint8": "uint32", "uint16": "uint32"}

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import Length, expand, index, size_of
+from tailrace.formats.builder.arrays import Length, axes_of, expand, index, listed, size_of
 from tailrace.formats.keras.layers.operations.complex_numbers import imaginary, make_complex, real, real_type
 from tailrace.formats.keras.layers.operations.elementwise import compare
 from tailrace.formats.keras.layers.operations.layout import known_length, pad, roll
 from tailrace.formats.keras.layers.operations.linear_algebra import matmul
 from tailrace.formats.keras.layers.operations.names import operation
-from tailrace.formats.keras.layers.operations.operands import axes_of, listed, operand
+from tailrace.formats.keras.layers.operations.operands import operand
 from tailrace.formats.keras.table import Call
 
 _WINDOW_MEANS = {"hann": 0.5, "hamming": 0.54}

@@ -3,13 +3,12 @@
 from typing import Any
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import cast, is_float, reshape, size_of, transpose
+from tailrace.formats.builder.arrays import axes_of, cast, is_float, reshape, size_of, transpose
 from tailrace.formats.keras.layers.operations.indexing import gather
 from tailrace.formats.keras.layers.operations.layout import expand_dims, swap_axes
 from tailrace.formats.keras.layers.operations.names import operation
 from tailrace.formats.keras.layers.operations.operands import (
     along,
-    axes_of,
     dtype_named,
     floating,
     operand,

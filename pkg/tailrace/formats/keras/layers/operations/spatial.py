@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace.formats.builder import Tensor
+from tailrace.formats.builder.arrays import listed
 from tailrace.formats.keras.layers.convolution import convolve, convolve_transposed
 from tailrace.formats.keras.layers.operations.names import operation
-from tailrace.formats.keras.layers.operations.operands import listed, operand, promoted, vector
+from tailrace.formats.keras.layers.operations.operands import operand, promoted, vector
 from tailrace.formats.keras.layers.pooling import adaptive_pool, pool
 from tailrace.formats.keras.layers.windows import from_channels_last, op_steps, per_axis, to_channels_last
 from tailrace.formats.keras.table import Call

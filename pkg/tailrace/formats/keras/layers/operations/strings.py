@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace.formats.builder import Tensor
+from tailrace.formats.builder.arrays import axes_of, listed
 from tailrace.formats.keras.layers.operations.names import operation
-from tailrace.formats.keras.layers.operations.operands import axes_of, dtype_named, listed, operand
+from tailrace.formats.keras.layers.operations.operands import dtype_named, operand
 from tailrace.formats.keras.table import Call
 
 # Functions whose options are the attrs of one op.
