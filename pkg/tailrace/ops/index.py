@@ -182,4 +182,7 @@ MODULES = {
     "text.unicode": """
         UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode UnicodeTranscode
     """,
+    "xla.slicing": """
+        XlaDynamicSlice XlaDynamicUpdateSlice
+    """,
 }

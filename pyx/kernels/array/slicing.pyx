@@ -344,3 +344,57 @@ cdef class StridedSliceUpdate(StridedSlice):
         if not walk.empty:
             copy_strided(&walk, target + region.offset * walk.item_bytes, value.data)
         return DONE
+
+
+cdef int64_t clamped_offset(const Tensor* x, const Tensor* starts, const Shape* part) except -1 nogil:
+    """The first item of a part of `x`. XLA moves a start until the part fits."""
+    cdef int64_t room, offset = 0
+    cdef int axis
+    require_index_type(starts, "the starts")
+    require_rank(starts, 1, "the starts")
+    if starts.size != x.shape.rank or part.rank != x.shape.rank:
+        fail("the input has rank {}, but the part has {} and there are {} starts", x.shape.rank, part.rank, starts.size)
+    for axis in range(part.rank):
+        room = x.shape.dims[axis] - part.dims[axis]
+        if part.dims[axis] < 0 or room < 0:
+            fail("a part of size {} does not fit the axis {}, of size {}", part.dims[axis], axis, x.shape.dims[axis])
+        offset = offset * x.shape.dims[axis] + min(max(int_at(starts, axis), 0), room)
+    return offset
+
+
+cdef class DynamicSlice(CopyKernel):
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* x = call.inputs[0]
+        cdef Shape shape
+        cdef Walk walk
+        cdef int64_t steps[MAX_RANK]
+        cdef int axis
+        require_rank(call.inputs[2], 1, "the sizes")
+        read_dims(call.inputs[2], &shape, "the sizes")
+        cdef int64_t offset = clamped_offset(x, call.inputs[1], &shape)
+        dense_steps(&x.shape, steps)
+        walk_start(&walk, item_size(x.dtype), self.isa, call.threads)
+        for axis in range(shape.rank):
+            walk_axis(&walk, shape.dims[axis], steps[axis], 0)
+        return walk_output(call, 0, x, &shape, &walk, offset)
+
+
+cdef class DynamicUpdate(CopyKernel):
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* x = call.inputs[0]
+        cdef const Tensor* part = call.inputs[1]
+        cdef Walk walk
+        cdef int64_t steps[MAX_RANK]
+        cdef int64_t part_steps[MAX_RANK]
+        cdef int axis
+        require_same_dtype(x, part)
+        cdef int64_t offset = clamped_offset(x, call.inputs[2], &part.shape)
+        dense_steps(&x.shape, steps)
+        dense_steps(&part.shape, part_steps)
+        walk_start(&walk, item_size(x.dtype), self.isa, call.threads)
+        for axis in range(part.shape.rank):
+            walk_axis(&walk, part.shape.dims[axis], part_steps[axis], steps[axis])
+        cdef char* target = updatable_output(call, self.isa)
+        if not walk.empty:
+            copy_strided(&walk, target + offset * walk.item_bytes, part.data)
+        return DONE

@@ -29,3 +29,9 @@ class StridedSlice(CopyKernel):
 
 class StridedSliceUpdate(StridedSlice):
     ...
+
+class DynamicSlice(CopyKernel):
+    ...
+
+class DynamicUpdate(CopyKernel):
+    ...
