@@ -85,11 +85,11 @@ def test_a_graph_reads_only_inside_its_folder_and_writes_nothing(tmp_path):
 def test_loading_needs_no_op_that_the_call_does_not(tmp_path):
     nodes = [
         node("opaque", "VarHandleOp", dtype="type: DT_FLOAT"),
-        node("converted", "CudnnRNNCanonicalToParams", "stored"),
+        node("converted", "ConvertOnAccelerator", "stored"),
         node("set_opaque", "AssignVariableOp", "opaque", "converted"),
         node("read_opaque", "ReadVariableOp", "opaque"),
     ]
     model = tailrace.load(write_saved_model(tmp_path, "".join(nodes), ["set_opaque"]))
     assert model.predict(["dog"])["score"] == 2
-    with pytest.raises(tailrace.UnsupportedOpError, match=r"CudnnRNNCanonicalToParams.*before loading"):
+    with pytest.raises(tailrace.UnsupportedOpError, match=r"ConvertOnAccelerator.*before loading"):
         model.execute({}, "read_opaque")

@@ -47,13 +47,21 @@ def _branch(scope: Scope, node: NodeDef, edges: list[Edge], guards: Guards) -> L
 
 def _while(scope: Scope, node: NodeDef, edges: list[Edge], guards: Guards) -> Lowered:
     guards, variables = joined(guards, edges), [Value(edge.value.dtype) for edge in edges]
+    objects = scope.lowering.objects
+    objects.update((inner, objects[edge.value]) for inner, edge in zip(variables, edges) if edge.value in objects)
     header = _fill(scope, Block(variables), node, node.attrs["cond"], variables, "cond")
     body = _fill(scope, Block(), node, node.attrs["body"], variables, "body")
     if len(header.results) != 1 or len(body.results) != len(variables):
         raise ModelFormatError("its condition must give one result, and its body one for each input")
     header.results += variables
     inputs = [edge.value for edge in edges]
-    return Lowered(_add(scope, node.name, LOOP, inputs, guards, [header, body], frame_name=node.name), guards)
+    outputs = _add(scope, node.name, LOOP, inputs, guards, [header, body], frame_name=node.name)
+    for variable, result, output in zip(variables, body.results, outputs):
+        if variable in objects:
+            if objects.get(result) is not objects[variable]:
+                raise ModelFormatError("it replaces a dataset or an iterator in each iteration, which is not supported")
+            objects[output.value] = objects[variable]
+    return Lowered(outputs, guards)
 
 
 def _switch(scope: Scope, node: NodeDef, edges: list[Edge], guards: Guards) -> Lowered:

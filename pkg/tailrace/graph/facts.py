@@ -36,6 +36,18 @@ def known_shape(value: Value) -> PartialShape:
     return facts_of(value).known_shape
 
 
+def provisional_shape(value: Value) -> PartialShape:
+    """For a graph that is still being lowered. Nothing is kept, since more is known once variables are frozen."""
+    shape, pending = known_shape(value), [value]
+    while pending:
+        last = pending.pop()
+        if last.node is not None and last.facts is not None:
+            for output in last.node.outputs:
+                output.facts = None
+            pending += _sources(last.node)
+    return shape
+
+
 def _sources(node: Node) -> list[Value]:
     """The values from whose facts those of the node's outputs follow."""
     if node.op in (IF, CASE):

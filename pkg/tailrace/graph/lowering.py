@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from tailrace._core.kernels.control.flow import Identity
 from tailrace._core.runtime.watch import poll_call
-from tailrace.dtypes import REFERENCES, Array
+from tailrace.dtypes import REFERENCES
 from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError, at_node
-from tailrace.formats.definitions import CustomLayer, FunctionDef, GraphDef, NodeDef, Ref, StoredTensor
-from tailrace.graph.ir import MISSING, REGISTERED, Block, Node, Value, constant
+from tailrace.formats.definitions import CustomLayer, FunctionDef, GraphDef, NodeDef, Ref
+from tailrace.graph.expansion import Expansion, OpaqueValueError
+from tailrace.graph.ir import MISSING, REGISTERED, Block, Node, Value
 from tailrace.graph.order import Item, LoopFrame, callees, schedule
 from tailrace.ops.definition import OpDef, Output, find_op, list_outputs
 from tailrace.ops.facts import like_first
@@ -58,6 +59,8 @@ class Lowering:
         self.handlers, self.lower_frame = handlers, lower_frame
         self.callers: list[str] = []
         self.depth = 0
+        self.objects: dict[Value, object] = {}  # datasets and iterators, by the values that stand for them
+        self._added = 0
         self._sizes: dict[str, int] = {}
         self._schedules: dict[str, list[Item]] = {}
 
@@ -75,6 +78,12 @@ class Lowering:
             roots = [*function.control_results, *(ref.node for ref in function.results if ref not in parameters)]
             self._schedules[name] = schedule(function.nodes, roots, parameters, self.environment.limits.max_depth)
         return function, self._schedules[name]
+
+    def count_added(self, count: int) -> None:
+        """Composite ops add nodes that no count of the file foresees."""
+        self._added += count
+        if self._added > self.environment.limits.max_nodes:
+            raise LimitError(f"the graph has more than {self.environment.limits.max_nodes:,} nodes, once rewritten")
 
     def count_nodes(self, items: list[Item]) -> int:
         """With functions inlined. Counting first refuses a file of calls that multiply, before any is expanded."""
@@ -219,7 +228,15 @@ class Scope:
         outputs = list_outputs(definition.outputs, attrs)
         if definition.expand is not None:
             supplied = {**attrs, "node_name": self.prefix + name, "environment": lowering.environment}
-            made = definition.expand(_Expansion(self, name, guards), *inputs, **definition.function_arguments(supplied))
+            build = Expansion(self, name, op, guards)
+            try:
+                made = definition.expand(build, *inputs, **definition.function_arguments(supplied))
+            except OpaqueValueError as opaque:
+                source = opaque.value.node
+                if source is None or source.op != MISSING:
+                    raise ModelFormatError("its dataset or iterator is chosen at run time, which is not supported") from None
+                # It is refused for the op that is really missing, and only if a call needs it.
+                return self._foreign(name, source.label, [opaque.value], attrs, guards, definition)
             values = [made] if isinstance(made, Value) else made
         else:
             dtypes = [output.dtype for output in outputs]
@@ -227,6 +244,14 @@ class Scope:
                 Node(self.prefix + name, op, inputs, attrs, dtypes, definition, [*guards])
             ).outputs
         return Lowered([Edge(value, guards) for value in values], guards, [output.port for output in outputs])
+
+    def apply_to_values(
+        self, name: str, op: str, inputs: list[Value], attrs: Mapping[str, Any], guards: Guards
+    ) -> list[Value]:
+        lowered = self.apply(name, op, inputs, attrs, guards)
+        if lowered.foreign is not None and "ports" in lowered.foreign.attrs:
+            return [_undeclared_output(lowered.foreign, Ref(name))]
+        return [self.settle(edge, name, guards) if op in self.lowering.graph.functions else edge.value for edge in lowered.outputs]
 
     def _custom_layer(self, layer: CustomLayer, inputs: list[Value], guards: Guards) -> Lowered:
         """It is never the built-in op that may have its class's name."""
@@ -268,23 +293,3 @@ def _undeclared_output(node: Node, ref: Ref) -> Value:
         ports.append(key)
         node.outputs.append(Value(None, node))
     return node.outputs[ports.index(key)]
-
-
-class _Expansion:
-    """The Builder of a composite op."""
-
-    def __init__(self, scope: Scope, name: str, guards: Guards) -> None:
-        self._scope, self._name, self._guards = scope, name, guards
-
-    def __call__(self, op: str, *inputs: Value, **attrs: Any) -> Value:
-        return self.add(op, *inputs, **attrs)[0]
-
-    def add(self, op: str, *inputs: Value, **attrs: Any) -> Sequence[Value]:
-        attrs.setdefault("T", inputs[0].dtype if inputs else None)
-        lowered = self._scope.apply(self._name, op, list(inputs), attrs, self._guards)
-        if lowered.foreign is not None and "ports" in lowered.foreign.attrs:
-            return [_undeclared_output(lowered.foreign, Ref(self._name))]
-        return [edge.value for edge in lowered.outputs]
-
-    def constant(self, tensor: Array | StoredTensor) -> Value:
-        return constant(tensor)

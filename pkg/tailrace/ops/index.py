@@ -52,6 +52,21 @@ MODULES = {
         TensorListReserve TensorListResize TensorListScatter TensorListScatterIntoExistingList TensorListScatterV2
         TensorListSetItem TensorListSplit TensorListStack
     """,
+    "data.consumers": """
+        AnonymousIterator AnonymousIteratorV2 AnonymousIteratorV3 BatchFunction DatasetCardinality
+        DatasetToSingleElement DeleteIterator ExperimentalDatasetCardinality IteratorGetNext IteratorGetNextAsOptional
+        IteratorGetNextSync MakeIterator ReduceDataset
+    """,
+    "data.transforms": """
+        AssertCardinalityDataset AssertNextDataset AssertPrevDataset BatchDataset BatchDatasetV2 CacheDataset
+        CacheDatasetV2 ConcatenateDataset DummyMemoryCache ExperimentalMaxIntraOpParallelismDataset
+        ExperimentalPrivateThreadPoolDataset ExperimentalScanDataset ExperimentalTakeWhileDataset
+        ExperimentalUnbatchDataset FilterDataset FinalizeDataset FlatMapDataset MapDataset MaxIntraOpParallelismDataset
+        ModelDataset NonSerializableDataset OptimizeDataset OptimizeDatasetV2 OptionsDataset PaddedBatchDataset
+        PaddedBatchDatasetV2 ParallelBatchDataset ParallelMapDataset ParallelMapDatasetV2 PrefetchDataset
+        PrivateThreadPoolDataset RangeDataset RepeatDataset RewriteDataset ScanDataset ShardDataset SkipDataset
+        TakeDataset TakeWhileDataset TensorDataset TensorSliceDataset UnbatchDataset WindowDataset ZipDataset
+    """,
     "image.codecs": """
         DecodeAndCropJpeg DecodeBmp DecodeGif DecodeImage DecodeJpeg DecodePng ExtractJpegShape
     """,
@@ -105,6 +120,10 @@ MODULES = {
     """,
     "nn.convolution": """
         Conv1D Conv2D Conv2DBackpropInput Conv3D Conv3DBackpropInputV2 DepthwiseConv2d DepthwiseConv2dNative
+    """,
+    "nn.cudnn": """
+        CudnnRNN CudnnRNNCanonicalToParams CudnnRNNCanonicalToParamsV2 CudnnRNNParamsSize CudnnRNNParamsToCanonical
+        CudnnRNNParamsToCanonicalV2 CudnnRNNV2 CudnnRNNV3
     """,
     "nn.fused": """
         FusedDepthwiseConv2dNative _FusedConv2D _FusedDepthwiseConv2dNative _FusedMatMul

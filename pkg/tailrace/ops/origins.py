@@ -11,7 +11,7 @@ _PREFIXES = {
     "TensorFlow I/O": ("IO>",),
     "ScaNN": ("Scann>",),
     "a JAX export, which holds compiled StableHLO": ("XlaCallModule",),
-    "cuDNN, for GPUs only": ("Cudnn",),
+    "cuDNN's training, for GPUs only": ("Cudnn",),
     "a Python function in the program that made the model": ("PyFunc", "EagerPyFunc"),
 }  # fmt: skip
 
