@@ -192,8 +192,8 @@ def _split(frame: LoopFrame, placed: set[str], switches: set[str], exit_side: in
 
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("PartitionedCall", "StatefulPartitionedCall"), _call),
-    **dict.fromkeys(("If", "StatelessIf", "Case", "StatelessCase"), _branch),
-    **dict.fromkeys(("While", "StatelessWhile"), _while),
+    **dict.fromkeys(("If", "StatelessIf", "XlaIf", "Case", "StatelessCase"), _branch),
+    **dict.fromkeys(("While", "StatelessWhile", "XlaWhile"), _while),
     **dict.fromkeys(SWITCH, _switch),
     **dict.fromkeys(MERGE, _merge),
     **dict.fromkeys((*EXIT, *NEXT_ITERATION), _pass_on),

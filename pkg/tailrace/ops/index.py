@@ -39,8 +39,9 @@ MODULES = {
         StopGradient
     """,
     "control.flow": """
-        Case Enter Exit If Merge NextIteration PartitionedCall RefEnter RefExit RefMerge RefNextIteration RefSwitch
-        StatefulPartitionedCall StatelessCase StatelessIf StatelessWhile Switch While
+        Case DeviceIndex Enter Exit FakeParam If Merge NextIteration PartitionedCall RefEnter RefExit RefMerge
+        RefNextIteration RefSwitch StatefulPartitionedCall StatelessCase StatelessIf StatelessWhile Switch While XlaIf
+        XlaWhile
     """,
     "control.sequences": """
         EmptyTensorList OptionalFromValue OptionalGetValue OptionalHasValue OptionalNone TensorArrayCloseV2
@@ -200,6 +201,16 @@ MODULES = {
     """,
     "text.unicode": """
         UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode UnicodeTranscode
+    """,
+    "xla.movement": """
+        XlaBroadcastHelper XlaGather XlaOptimizationBarrier XlaPad XlaScatter XlaSharding _XlaPad _XlaScatter
+    """,
+    "xla.products": """
+        XlaConv XlaConvV2 XlaDot XlaDotV2 XlaEinsum _XlaDot
+    """,
+    "xla.reduction": """
+        XlaKeyValueSort XlaReduce XlaReduceWindow XlaSort XlaVariadicReduce XlaVariadicReduceV2 XlaVariadicSort
+        _XlaPairs _XlaRows _XlaSortNetwork _XlaSortPairs _XlaTakeAlong _XlaWindows
     """,
     "xla.slicing": """
         XlaDynamicSlice XlaDynamicUpdateSlice

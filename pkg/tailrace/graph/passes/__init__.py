@@ -7,7 +7,7 @@ from tailrace.graph.passes.fuse.repeats import merging_repeats
 from tailrace.graph.passes.prune import prune
 from tailrace.graph.passes.required import layout
 from tailrace.graph.passes.rewriting import Rules, rewrite
-from tailrace.graph.passes.simplify import branches, fold, shapes
+from tailrace.graph.passes.simplify import branches, dots, fold, shapes
 from tailrace.graph.passes.simplify.freeze import Usage, freeze, touches_variables, written_variables
 from tailrace.runtime.environment import Environment
 
@@ -28,7 +28,7 @@ def _simplify(block: Block, rules: Rules, environment: Environment) -> None:
 def reduce(block: Block, environment: Environment) -> Usage:
     """Remove what is unused or known beforehand. The nodes that stay are the file's own."""
     prune(block)
-    with_facts = _FOLDING | shapes.RULES | shapes.sharing_sizes()
+    with_facts = _FOLDING | dots.RULES | shapes.RULES | shapes.sharing_sizes()
     if not touches_variables(block):
         _simplify(block, with_facts, environment)
         return Usage()
