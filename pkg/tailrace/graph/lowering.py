@@ -234,7 +234,9 @@ class Scope:
             except OpaqueValueError as opaque:
                 source = opaque.value.node
                 if source is None or source.op != MISSING:
-                    raise ModelFormatError("its dataset or iterator is chosen at run time, which is not supported") from None
+                    raise ModelFormatError(
+                        "its dataset or iterator is chosen at run time, which is not supported"
+                    ) from None
                 # It is refused for the op that is really missing, and only if a call needs it.
                 return self._foreign(name, source.label, [opaque.value], attrs, guards, definition)
             values = [made] if isinstance(made, Value) else made
@@ -251,7 +253,10 @@ class Scope:
         lowered = self.apply(name, op, inputs, attrs, guards)
         if lowered.foreign is not None and "ports" in lowered.foreign.attrs:
             return [_undeclared_output(lowered.foreign, Ref(name))]
-        return [self.settle(edge, name, guards) if op in self.lowering.graph.functions else edge.value for edge in lowered.outputs]
+        return [
+            self.settle(edge, name, guards) if op in self.lowering.graph.functions else edge.value
+            for edge in lowered.outputs
+        ]
 
     def _custom_layer(self, layer: CustomLayer, inputs: list[Value], guards: Guards) -> Lowered:
         """It is never the built-in op that may have its class's name."""

@@ -31,7 +31,10 @@ def listed(g, dataset):
         (lambda g: g.ConcatenateDataset(count(g, 2), g.TensorDataset(n(7))), [0, 1, 7]),
         (lambda g: g.FilterDataset(count(g, 5), predicate=function(g, "Greater", n(2)), **LONG), [3, 4]),
         (lambda g: g.TakeWhileDataset(count(g, 2**63 - 1), predicate=function(g, "Less", n(2)), **LONG), [0, 1]),
-        (lambda g: g.MapDataset(g.ZipDataset(count(g, 3), count(g, 9)), f=function(g, "Mul", parameters="xy")), [0, 1, 4]),
+        (
+            lambda g: g.MapDataset(g.ZipDataset(count(g, 3), count(g, 9)), f=function(g, "Mul", parameters="xy")),
+            [0, 1, 4],
+        ),
         (lambda g: g.UnbatchDataset(g.TensorSliceDataset(n([[1, 2], [3, 4]])), **LONG), [1, 2, 3, 4]),
         (
             lambda g: g.FlatMapDataset(

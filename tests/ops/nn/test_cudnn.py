@@ -21,8 +21,13 @@ def step(mode, x, r, h, c):
     return np.tanh(x + r) if mode == "rnn_tanh" else np.maximum(x + r, 0), c
 
 
-@pytest.mark.parametrize(("mode", "gates", "projected"), [("lstm", 4, 0), ("lstm", 4, 2), ("gru", 3, 0), ("rnn_tanh", 1, 0), ("rnn_relu", 1, 0)])
-@pytest.mark.parametrize(("directions", "time_major", "constant"), [(1, True, ()), (2, False, (1, 2, 3)), (2, True, ())])
+@pytest.mark.parametrize(
+    ("mode", "gates", "projected"),
+    [("lstm", 4, 0), ("lstm", 4, 2), ("gru", 3, 0), ("rnn_tanh", 1, 0), ("rnn_relu", 1, 0)],
+)
+@pytest.mark.parametrize(
+    ("directions", "time_major", "constant"), [(1, True, ()), (2, False, (1, 2, 3)), (2, True, ())]
+)
 def test_two_layers(rng, mode, gates, projected, directions, time_major, constant):
     def random(*shape):
         return rng.standard_normal(shape, np.float32) / 2
@@ -30,7 +35,11 @@ def test_two_layers(rng, mode, gates, projected, directions, time_major, constan
     width, cells, lengths = projected or 3, 2 * directions, [4, 2]
     x, h, c = random(4, 2, 5), random(cells, 2, width), random(cells, 2, 3)
     matrices = [
-        [random(3 * gates, 5 if cell < directions else width * directions), random(3 * gates, width), random(projected, 3)]
+        [
+            random(3 * gates, 5 if cell < directions else width * directions),
+            random(3 * gates, width),
+            random(projected, 3),
+        ]
         for cell in range(cells)
     ]
     biases = random(cells, 2, 3 * gates)

@@ -101,7 +101,9 @@ def test_argmax_as_a_reduction(rng):
 def test_sorts_are_stable(rng, size):
     g, body, keys = Graph(), Graph(), rng.integers(0, 4, (size, 3), np.int32)
     places, order = np.indices(keys.shape, np.int32)[0], np.argsort(keys, 0, kind="stable")
-    y = g.XlaVariadicSort(keys, places, 0, comparator=g.function("less", "abij", body, [body.Less("a", "b")]), T=["int32"] * 2)
+    y = g.XlaVariadicSort(
+        keys, places, 0, comparator=g.function("less", "abij", body, [body.Less("a", "b")]), T=["int32"] * 2
+    )
     assert_array_equal(g.load().execute({}, f"{y}:1"), order)
     assert_array_equal(run_op("XlaKeyValueSort", keys.T, places.T, outputs=2)[1], order.T)
     assert_array_equal(run_op("XlaSort", keys), np.sort(keys))

@@ -24,7 +24,9 @@ def batch_function(build: FlowBuilder, *inputs: Value, f: str) -> Element:
 @composite_op("ReduceDataset", inputs=(2, None), outputs="output_types")
 def reduce_dataset(build: FlowBuilder, handle: Value, *others: Value, f: str, Tstate: Sequence[str]) -> Element:
     starts, captured = others[: len(Tstate)], others[len(Tstate) :]
-    return fold(build, dataset_of(build, handle), lambda states, items: build.call(f, *states, *items, *captured), starts)
+    return fold(
+        build, dataset_of(build, handle), lambda states, items: build.call(f, *states, *items, *captured), starts
+    )
 
 
 @composite_op("DatasetToSingleElement", inputs=1, outputs="output_types")

@@ -128,7 +128,9 @@ def _flattened(build: FlowBuilder, handle: Value, inner: Callable[[Element], Dat
     def step(lists: Element, element: Element) -> Element:
         return appended(build, lists, inner(element))
 
-    return build.stand_in(stored(build, fold(build, dataset_of(build, handle), step, empty_lists(build, dtypes)), dtypes))
+    return build.stand_in(
+        stored(build, fold(build, dataset_of(build, handle), step, empty_lists(build, dtypes)), dtypes)
+    )
 
 
 @_dataset_op("FlatMapDataset", inputs=(1, None))
@@ -259,7 +261,10 @@ def padded_batch(build: FlowBuilder, handle: Value, size: Value, *others: Value,
     def use(build: FlowBuilder, part: Dataset) -> Element:
         def measure(variables: Element, element: Element) -> Element:
             sizes = [build("Shape", item, out_type="int64") for item in element]
-            return [*map(partial(build, "Maximum"), variables[:count], sizes), *pushed(build, variables[count:], element)]
+            return [
+                *map(partial(build, "Maximum"), variables[:count], sizes),
+                *pushed(build, variables[count:], element),
+            ]
 
         def pad(build: FlowBuilder, item: Value, target: Value, filler: Value) -> Value:
             after = build("Sub", target, build("Shape", item, out_type="int64"))

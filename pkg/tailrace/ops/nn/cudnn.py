@@ -70,7 +70,9 @@ class _Network:
         """The input matrix and its bias, the recurrent one and its bias, and any projection."""
         fold, rows = self.fold, self.rows
         firsts = fold("Minimum", cell, self.directions)
-        start = fold("AddV2", fold("Mul", firsts, self.first_size), fold("Mul", fold("Sub", cell, firsts), self.later_size))
+        start = fold(
+            "AddV2", fold("Mul", firsts, self.first_size), fold("Mul", fold("Sub", cell, firsts), self.later_size)
+        )
         size = self.build("SelectV2", fold("Less", cell, self.directions), self.first_size, self.later_size)
         input_size, hidden_size = fold("Sub", size, self.recurrent_size), fold("Mul", rows, self.width)
         bias = fold("AddV2", self.first_bias, fold("Mul", cell, 2, rows))
@@ -134,7 +136,9 @@ class _Network:
 
         shape = self.vector(batch, self.width)
         starts = [build("GatherV2", state, cell, zero) for state in (self.h, self.c)[: 1 + (self.mode == "lstm")]]
-        outputs, *states = counted_loop(build, steps, body, [build("TensorListReserve", shape, steps, **typed), *starts])
+        outputs, *states = counted_loop(
+            build, steps, body, [build("TensorListReserve", shape, steps, **typed), *starts]
+        )
         return [build("TensorListStack", outputs, shape, **typed), *(build("ExpandDims", s, zero) for s in states)]
 
     def layer(self, index: Number, x: Value, *finished: Value) -> list[Value]:
@@ -150,7 +154,10 @@ class _Network:
 
     def run(self, x: Value, cells: int | None) -> Sequence[Value]:
         nothing = (self.vector(0, 0, 0), self.vector(0, -1, -1))
-        results = [x, *(self.build("Slice", state, *nothing) for state in (self.h, self.c)[: 1 + (self.mode == "lstm")])]
+        results = [
+            x,
+            *(self.build("Slice", state, *nothing) for state in (self.h, self.c)[: 1 + (self.mode == "lstm")]),
+        ]
         if cells is None or cells > _MOST_UNROLLED_LAYERS * self.directions:
             return counted_loop(self.build, self.layers, self.layer, results)
         if not cells or cells % self.directions:
@@ -199,7 +206,7 @@ def canonical_to_parameters(build: Builder, layers: Value, units: Value, feature
     return build("ConcatV2", *flat, integers(build, 0))
 
 
-def _shapes(sizes: Sequence[Array], counts: tuple[int, int], projected: int, index: int) -> list[tuple[int, ...]]:
+def _shapes(sizes: Sequence[Array], counts: tuple[int, int], projected: int, index: int) -> Sequence[tuple[int, ...]]:
     """Of the matrices of one direction of a layer."""
     (gates, directions), (_, units, features) = counts, _sizes(sizes)
     width = projected or units

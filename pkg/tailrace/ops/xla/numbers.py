@@ -15,8 +15,9 @@ def read_axes(text: str, count: int) -> list[list[int]]:
         parsed = empty_pb2.Empty.FromString(text.encode("utf-8", "surrogateescape"))
     except message.DecodeError:
         raise ModelFormatError("its dimension_numbers are damaged") from None
-    fields = defaultdict(list)
-    for field in unknown_fields.UnknownFieldSet(parsed):
+    fields: dict[int, list[int]] = defaultdict(list)
+    unknown: Any = unknown_fields.UnknownFieldSet(parsed)
+    for field in unknown:
         fields[field.field_number] += list(field.data) if isinstance(field.data, bytes) else [field.data]
     if not all(isinstance(axis, int) and axis < 64 for axes in fields.values() for axis in axes):
         raise ModelFormatError("its dimension_numbers hold something that is no axis")

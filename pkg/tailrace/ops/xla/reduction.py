@@ -60,7 +60,11 @@ def reduce(build: FlowBuilder, *inputs: Value, dimensions_to_reduce: Sequence[in
 
 def _window_facts(x: Facts, *, sizes: list[int], strides: list[int], dilations: list[int]) -> Facts:
     counts = [
-        length if size == stride == 1 else len(range(0, length - (size - 1) * gap, stride)) if isinstance(length, int) else None
+        length
+        if size == stride == 1
+        else len(range(0, length - (size - 1) * gap, stride))
+        if isinstance(length, int)
+        else None
         for length, size, stride, gap in zip(x.dims, sizes, strides, dilations)
     ]
     return shaped(*counts, *sizes)
