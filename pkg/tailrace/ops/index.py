@@ -60,13 +60,14 @@ MODULES = {
     """,
     "data.transforms": """
         AssertCardinalityDataset AssertNextDataset AssertPrevDataset BatchDataset BatchDatasetV2 CacheDataset
-        CacheDatasetV2 ConcatenateDataset DummyMemoryCache ExperimentalMaxIntraOpParallelismDataset
-        ExperimentalPrivateThreadPoolDataset ExperimentalScanDataset ExperimentalTakeWhileDataset
-        ExperimentalUnbatchDataset FilterDataset FinalizeDataset FlatMapDataset MapDataset MaxIntraOpParallelismDataset
-        ModelDataset NonSerializableDataset OptimizeDataset OptimizeDatasetV2 OptionsDataset PaddedBatchDataset
-        PaddedBatchDatasetV2 ParallelBatchDataset ParallelMapDataset ParallelMapDatasetV2 PrefetchDataset
-        PrivateThreadPoolDataset RangeDataset RepeatDataset RewriteDataset ScanDataset ShardDataset SkipDataset
-        TakeDataset TakeWhileDataset TensorDataset TensorSliceDataset UnbatchDataset WindowDataset ZipDataset
+        CacheDatasetV2 ConcatenateDataset DummyMemoryCache ExperimentalMapAndBatchDataset
+        ExperimentalMaxIntraOpParallelismDataset ExperimentalPrivateThreadPoolDataset ExperimentalScanDataset
+        ExperimentalTakeWhileDataset ExperimentalUnbatchDataset FilterDataset FinalizeDataset FlatMapDataset
+        MapAndBatchDataset MapDataset MapDefun MaxIntraOpParallelismDataset ModelDataset NonSerializableDataset
+        OptimizeDataset OptimizeDatasetV2 OptionsDataset PaddedBatchDataset PaddedBatchDatasetV2 ParallelBatchDataset
+        ParallelMapDataset ParallelMapDatasetV2 PrefetchDataset PrivateThreadPoolDataset RangeDataset RepeatDataset
+        RewriteDataset ScanDataset ShardDataset SkipDataset TakeDataset TakeWhileDataset TensorDataset
+        TensorSliceDataset UnbatchDataset WindowDataset ZipDataset
     """,
     "image.codecs": """
         DecodeAndCropJpeg DecodeBmp DecodeGif DecodeImage DecodeJpeg DecodePng ExtractJpegShape

@@ -111,3 +111,11 @@ def test_batch_function():
     g = Graph()
     y = g.BatchFunction(n([1, 2]), n(3), f=function(g, "Mul", parameters="xy"), Tout=["int64"])
     assert g.load().execute({}, y).tolist() == [3, 6]
+
+
+def test_maps_that_stack():
+    g = Graph()
+    f = function(g, "Mul", parameters="xy")
+    assert listed(g, g.MapAndBatchDataset(count(g, 5), n(3), n(2), n(1), True, f=f, **LONG)) == [[0, 3], [6, 9]]
+    y = g.MapDefun(n([1, 2]), n([3, 4]), f=f, Targuments=["int64"], **LONG)
+    assert g.load().execute({}, y).tolist() == [[3, 4], [6, 8]]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.graphs import run_op
+from support.graphs import Graph, run_op
 
 import tailrace
 
@@ -78,3 +78,10 @@ def test_without_lengths(op):
     assert run_op(op, x, h, 0.0, [1.0] * 4 + [0] * 4, **attrs)[:, 0].tolist() == [[1, 3], [2, 2], [3, 1]]
     with pytest.raises(tailrace.InvalidArgumentError):
         run_op(op, x, h, 0.0, [1.0] * 10, **attrs)
+
+
+def test_constant_parameters_are_packed():
+    g, zeros = Graph(), np.zeros((2, 1, 4), np.float32)
+    y = g.CudnnRNN(g.placeholder("x"), zeros, zeros, np.ones(320, np.float32), T="float32")
+    profile = g.load().profile({"x": np.ones((3, 1, 4), np.float32)}, y, runs=1)
+    assert {step.kernel for step in profile.steps if step.op == "MatMul"} == {"PackedLayer"}

@@ -115,3 +115,25 @@ def test_small_ops():
     assert run_op("XlaEinsum", [[2.0]], [[3.0]], equation="ab,bc->ac") == 6
     assert run_op("DeviceIndex", device_names=["GPU", "CPU"]) == run_op("DeviceIndex", device_names=["GPU"]) == 1
     assert run_op("FakeParam", dtype="int64").dtype == np.int64
+
+
+def test_products_with_constant_weights_are_packed_and_fused(rng):
+    g, ones = Graph(), [1, 1]
+    layout = numbers(f3=2, f4=3, f6=[0, 1], f8=3, f10=3, f11=[1, 2], f12=[1, 2])
+    x, kernel = g.placeholder("x", shape=(1, 5, 5, 2)), rng.standard_normal((3, 3, 2, 4), np.float32)
+    y = g.XlaConvV2(
+        x, kernel, ones, [ones] * 2, ones, ones, 1, dimension_numbers=layout, preferred_element_type="float32"
+    )
+    y = g.XlaDot(g.Relu(y, T="float32"), kernel[0, 0].T, dimension_numbers=numbers(f1=[3], f2=[0]), T="float32")
+    profile = g.load().profile({"x": np.ones((1, 5, 5, 2), np.float32)}, y, runs=1)
+    assert [step.kernel for step in profile.steps] == ["PackedLayer"] * 2
+
+
+def test_control_flow():
+    g, test = Graph(), Graph()
+    g.function("test", "ab", test, [test.Less("a", 9.0)])
+    body = Graph()
+    g.function("body", "ab", body, [body.Mul("a", "b", T="float32"), "b"])
+    loop = g.XlaWhile(1.0, 2.0, cond="test", body="body", T=["float32"] * 2)
+    y = g.XlaIf(False, loop, 3.0, then_branch=binary(g, "Mul"), else_branch=binary(g, "Sub"), Tout=["float32"])
+    assert g.load().execute({}, y) == 13

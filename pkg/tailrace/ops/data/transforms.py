@@ -283,3 +283,15 @@ def padded_batch(build: FlowBuilder, handle: Value, size: Value, *others: Value,
     shapes, fillers = others[:count], others[count : 2 * count]
     drops = others[-1] if len(others) > 2 * count else integers(build, False, "bool")
     return _batches(build, dataset_of(build, handle), size, drops, use)
+
+
+@_dataset_op("MapAndBatchDataset", "ExperimentalMapAndBatchDataset", inputs=(4, None))
+def map_and_batch(build: FlowBuilder, handle: Value, *others: Value, f: str, output_types: Types) -> Value:
+    *captured, size, _, drops = others
+    return batch(build, map_(build, handle, *captured, f=f), size, drops, output_types=output_types)
+
+
+@composite_op("MapDefun", inputs=(1, None), outputs="output_types")
+def map_slices(build: FlowBuilder, *inputs: Value, f: str, Targuments: Types, output_types: Types) -> Element:
+    count = len(Targuments)
+    return _stacked(build, _mapped(_slices(build, inputs[:count]), f, inputs[count:]), output_types)
