@@ -27,15 +27,38 @@ from tailrace._core.runtime.kernel cimport (
     require_rank,
     scratch,
 )
-from tailrace._core.runtime.tensor cimport BOOL, INT64, RESOURCE, Shape, Tensor, append_dim, byte_size, fail, item_size
+from tailrace._core.runtime.tensor cimport (
+    BOOL,
+    DEAD,
+    INT64,
+    RESOURCE,
+    STRING,
+    Shape,
+    Span,
+    Tensor,
+    append_dim,
+    byte_size,
+    fail,
+    item_size,
+    tensor_release,
+    tensor_seal,
+)
 
 
 cdef class GraphTable(HashTable):
-    """A static table is filled once. A dense one refuses its `reserved` keys, which mark free buckets in files."""
+    """A static table is filled once. A dense one refuses its `reserved` keys, which mark free buckets in files.
+
+    Keys may be vectors of `key_length` items. The table then holds each as a string: see `pack_keys`.
+    """
 
     cdef HashTable marks
+    cdef int item_dtype
+    cdef int64_t key_length  # 0 for scalars
 
-    def __init__(self, key_dtype, value_dtype, value_shape, *, bint static=False, reserved=None):
+    def __init__(
+        self, key_dtype, value_dtype, value_shape, *, bint static=False, reserved=None, item_dtype=DEAD, key_length=0
+    ):
+        self.item_dtype, self.key_length = item_dtype, key_length
         self.static = static
         if reserved is not None:
             self.marks = HashTable(key_dtype, "bool")
@@ -53,6 +76,9 @@ cdef struct Target:
     Table* reserved  # or NULL
     bint static
     bint replaced  # by the host, whose keys the graph's initialiser must leave alone
+    const Tensor* keys  # the op's, as the table holds them; or NULL
+    int item_dtype
+    int64_t key_length
 
 cdef char FALSE = 0
 
@@ -102,6 +128,78 @@ cdef int keep_rows(Call* call, Tensor* tensor, const char* dropped, int64_t rows
     return 0
 
 
+cdef int pack_keys(Call* call, Target target, Tensor* packed) except -1 nogil:
+    """Makes a string of each vector: its bytes, and a string's length before it."""
+    cdef const Tensor* keys = target.keys
+    cdef const Span* items = <Span*>keys.data
+    cdef int64_t i, j, length, size = 0, width = target.key_length
+    cdef Span* spans
+    cdef char* at
+    if keys.dtype != target.item_dtype or keys.shape.rank == 0 or keys.shape.dims[keys.shape.rank - 1] != width:
+        fail("the keys must be vectors of {}, with the table's dtype", width)
+    packed[0] = keys[0]
+    packed.dtype, packed.size, packed.buffer = STRING, keys.size // width, NULL
+    packed.shape.rank -= 1
+    spans = <Span*>scratch(call, packed.size, sizeof(Span))
+    packed.data = <char*>spans
+    if keys.dtype != STRING:
+        size = width * item_size(keys.dtype)
+        for i in range(packed.size):
+            spans[i] = Span(keys.data + i * size, size)
+        return 0
+    for i in range(keys.size):
+        size += 8 + items[i].length
+    at = <char*>scratch(call, size, 1)
+    for i in range(packed.size):
+        spans[i].data = at
+        for j in range(i * width, (i + 1) * width):
+            length = items[j].length
+            memcpy(at, &length, 8)
+            if length:
+                memcpy(at + 8, items[j].data, length)
+            at += 8 + length
+        spans[i].length = at - spans[i].data
+    return 0
+
+
+cdef int unpack_key(Span key, Tensor* keys, int64_t start, int64_t width) except -1 nogil:
+    """The host may have put any string in the table."""
+    cdef int64_t i, length = -1, size = item_size(keys.dtype)
+    if keys.dtype != STRING:
+        if key.length != width * size:
+            fail("a key of the table is no vector of {}", width)
+        memcpy(keys.data + start * size, key.data, key.length)
+        return 0
+    for i in range(start, start + width):
+        if key.length >= 8:
+            memcpy(&length, key.data, 8)
+        if not 0 <= length <= key.length - 8:
+            fail("a key of the table is no vector of {}", width)
+        (<Span*>keys.data)[i] = Span(key.data + 8, length)
+        key = Span(key.data + 8 + length, key.length - 8 - length)
+    return 0
+
+
+cdef int export_vectors(Call* call, Target target) except -1 nogil:
+    cdef Tensor packed
+    cdef Shape shape
+    cdef int64_t i
+    packed.buffer = NULL
+    try:
+        table_export(target.table, &packed, output_slot(call, 1), call.arena)
+        if packed.dtype != STRING:
+            fail("a table whose keys are vectors cannot be replaced by one of integers")
+        shape = packed.shape
+        append_dim(&shape, target.key_length)
+        new_output(call, 0, target.item_dtype, &shape)
+        for i in range(packed.size):
+            unpack_key((<Span*>packed.data)[i], call.outputs[0], i * target.key_length, target.key_length)
+        tensor_seal(call.outputs[0])
+    finally:
+        tensor_release(&packed)
+    return 0
+
+
 cdef class MakeAnonymous(Kernel):
     """Gives the handle of a new table from `make`. The call owns the table."""
 
@@ -130,13 +228,22 @@ cdef class TableKernel(Kernel):
         cdef int64_t handle = handle_in(call.inputs[0])
         cdef void* used = (<CallTables>(<StepCall*>call).tables).get(handle)
         cdef void* own = self.resources.get(handle)
+        cdef Target target
+        cdef Tensor packed
         if used == NULL:
             used = self.resources.find(call.inputs[0], TABLE)
         if own == NULL:
             own = used
-        return self.apply(
-            call, Target(&(<HashTable>used).table, (<HashTable>own).reserved, (<HashTable>own).static, used != own)
-        )
+        target.table, target.replaced = &(<HashTable>used).table, used != own
+        target.reserved, target.static = (<HashTable>own).reserved, (<HashTable>own).static
+        target.keys = call.inputs[1] if call.input_count > 1 else NULL
+        target.key_length = 0
+        if target.reserved != NULL:  # only a GraphTable has any
+            target.item_dtype, target.key_length = (<GraphTable>own).item_dtype, (<GraphTable>own).key_length
+        if target.key_length and target.keys != NULL:
+            pack_keys(call, target, &packed)
+            target.keys = &packed
+        return self.apply(call, target)
 
     cdef int apply(self, Call* call, Target target) except -1 nogil:
         return DONE
@@ -147,28 +254,28 @@ cdef class Find(TableKernel):
         cdef Tensor default = call.inputs[2][0]
         cdef Shape shape
         require_filled(target)
-        refuse_reserved(call, target, call.inputs[1])
-        found_shape(&shape, target.table, call.inputs[1], &default)
+        refuse_reserved(call, target, target.keys)
+        found_shape(&shape, target.table, target.keys, &default)
         if target.static:  # as in TensorFlow, which reads only its first
             default.size = min(default.size, 1)
         new_output(call, 0, target.table.value_dtype, &shape)
-        table_find(target.table, call.outputs[0], call.inputs[1], &default)
+        table_find(target.table, call.outputs[0], target.keys, &default)
         return DONE
 
 
 cdef class Insert(TableKernel):
     cdef int apply(self, Call* call, Target target) except -1 nogil:
         require_mutable(target)
-        refuse_reserved(call, target, call.inputs[1])
-        table_insert(target.table, call.inputs[1], call.inputs[2], OVERWRITE)
+        refuse_reserved(call, target, target.keys)
+        table_insert(target.table, target.keys, call.inputs[2], OVERWRITE)
         return DONE
 
 
 cdef class Remove(TableKernel):
     cdef int apply(self, Call* call, Target target) except -1 nogil:
         require_mutable(target)
-        refuse_reserved(call, target, call.inputs[1])
-        table_remove(target.table, call.inputs[1])
+        refuse_reserved(call, target, target.keys)
+        table_remove(target.table, target.keys)
         return DONE
 
 
@@ -176,9 +283,9 @@ cdef class Initialize(TableKernel):
     cdef int apply(self, Call* call, Target target) except -1 nogil:
         if not target.static:
             fail("only a static table can be initialised")
-        require_rank(call.inputs[1], 1, "the keys")
+        require_rank(target.keys, 1, "the keys")
         if not target.replaced:
-            table_insert(target.table, call.inputs[1], call.inputs[2], INITIALIZE)
+            table_insert(target.table, target.keys, call.inputs[2], INITIALIZE)
         return DONE
 
 
@@ -186,7 +293,7 @@ cdef class Import(TableKernel):
     """A dense table comes as a matrix of keys and one of values, with a row for each bucket."""
 
     cdef int apply(self, Call* call, Target target) except -1 nogil:
-        cdef Tensor keys = call.inputs[1][0], values = call.inputs[2][0]
+        cdef Tensor keys = target.keys[0], values = call.inputs[2][0]
         cdef int64_t count, rows = keys.size
         cdef const char* unused
         if target.static and target.replaced:
@@ -208,7 +315,10 @@ cdef class Export(TableKernel):
     cdef int apply(self, Call* call, Target target) except -1 nogil:
         cdef int i
         require_filled(target)
-        table_export(target.table, output_slot(call, 0), output_slot(call, 1), call.arena)
+        if target.key_length:
+            export_vectors(call, target)
+        else:
+            table_export(target.table, output_slot(call, 0), output_slot(call, 1), call.arena)
         for i in range(2):
             if target.reserved != NULL and call.outputs[i].shape.rank == 1:
                 append_dim(&call.outputs[i].shape, 1)

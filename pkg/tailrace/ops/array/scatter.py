@@ -10,6 +10,7 @@ from tailrace.ops.array import facts
 from tailrace.ops.array.indexing import ignores_bad_indices
 from tailrace.ops.definition import native_op, op
 from tailrace.ops.facts import like_first
+from tailrace.ops.numeric import require_real, scalar_integer
 
 native_op("DynamicStitch", "ParallelDynamicStitch", inputs=(2, None))(kernels.DynamicStitch)
 
@@ -49,16 +50,16 @@ def tensor_scatter_update(*, bad_indices_policy: str = "") -> Kernel:
     return _scatter_kernel("update", bad_indices_policy)
 
 
-def _define_tensor_scatter(name: str, mode: str, combine: np.ufunc) -> None:
-    @op(name, kernel=lambda bad_indices_policy="": _scatter_kernel(mode, bad_indices_policy), facts=like_first)
+def _define_tensor_scatter(mode: str, combine: np.ufunc, *names: str) -> None:
+    @op(*names, kernel=lambda bad_indices_policy="": _scatter_kernel(mode, bad_indices_policy), facts=like_first)
     def tensor_scatter(tensor: Array, indices: Array, updates: Array) -> Array:
         return _combine_at(tensor.copy(), indices, updates, combine)
 
 
-_define_tensor_scatter("TensorScatterAdd", "add", np.add)
-_define_tensor_scatter("TensorScatterSub", "sub", np.subtract)
-_define_tensor_scatter("TensorScatterMin", "min", np.minimum)
-_define_tensor_scatter("TensorScatterMax", "max", np.maximum)
+_define_tensor_scatter("add", np.add, "TensorScatterAdd", "ScatterNdNonAliasingAdd")
+_define_tensor_scatter("sub", np.subtract, "TensorScatterSub")
+_define_tensor_scatter("min", np.minimum, "TensorScatterMin")
+_define_tensor_scatter("max", np.maximum, "TensorScatterMax")
 
 
 def count_by_row(rows: Array, row_count: int, values: Array, size: Array, weights: Array, binary: bool) -> Array:
@@ -85,3 +86,17 @@ def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output:
 @op("Bincount", kernel=lambda: kernels.Bincount(by_row=False, binary=False))
 def bincount(values: Array, size: Array, weights: Array) -> Array:
     return dense_bincount(values.ravel(), size, weights)
+
+
+@op("HistogramFixedWidth", outputs="dtype")
+def histogram(values: Array, bounds: Array, bins: Array, *, dtype: str = "int32") -> Array:
+    """Values outside the bounds count for the first or the last bin."""
+    count = scalar_integer(bins, "nbins")
+    if bounds.shape != (2,) or not bounds[0] < bounds[1] or not np.isfinite(bounds).all() or count <= 0:
+        raise InvalidArgumentError("value_range must be two finite, rising numbers, and nbins positive")
+    low, high = bounds.astype(np.float64)
+    offsets = require_real(values, "the values").ravel().astype(np.float64) - low
+    if np.isnan(offsets).any():
+        raise InvalidArgumentError("a value is NaN")
+    places = (offsets / (high / count - low / count)).clip(0, count - 1)
+    return np.bincount(places.astype(np.int64), minlength=count).astype(dtype)

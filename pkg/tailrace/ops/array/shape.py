@@ -108,3 +108,9 @@ def lin_space(start: Array, stop: Array, num: Array, *, Tidx: str = "int32") -> 
     points[-1] = stop
     points[0] = start
     return points
+
+
+@op("ToBool", outputs="bool")
+def to_bool(x: Array) -> Array:
+    """As a condition: a scalar is true unless it is zero or empty, and any other tensor if it has elements."""
+    return np.array(bool(x.size if x.ndim else x.item()))

@@ -1,6 +1,7 @@
 """Ops that place values in an order."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import native_op, op
 from tailrace.ops.facts import like_first
 from tailrace.ops.math import facts
-from tailrace.ops.numeric import FLOAT, INTEGER, REAL, compute, scalar_integer, widened
+from tailrace.ops.numeric import FLOAT, INTEGER, REAL, axis_index, compute, scalar_integer, widened
 
 
 def _row_length(x: Array) -> int:
@@ -74,3 +75,32 @@ def bucketize(*, boundaries: Sequence[float]) -> Kernel:
     if (edges[1:] < edges[:-1]).any():
         raise InvalidArgumentError("the boundaries must be sorted")
     return native.Bucketize(edges.tobytes())
+
+
+@op("ApproxTopK", outputs="values:T indices:int32")
+def approximate_top_k(x: Array, *, k: int, reduction_dimension: int = -1, is_max_k: bool = True) -> tuple[Array, Array]:
+    """Exact, as it is in TensorFlow on a CPU."""
+    axis = axis_index(reduction_dimension, x.ndim)
+    rows = np.moveaxis(widened(x, FLOAT), axis, -1)
+    positions = np.moveaxis(top_k(rows if is_max_k else -rows, k=k)[1], -1, axis)
+    return np.take_along_axis(x, positions, axis), positions
+
+
+@op("IsotonicRegression", outputs="output:output_dtype segments:int32")
+def isotonic_regression(x: Array, *, output_dtype: str = "float32") -> tuple[Array, Array]:
+    """The nearest rows that never rise. A value joins the pools before it for as long as their mean is lower."""
+    rows = widened(x, REAL).reshape(prod(x.shape[:-1]), _row_length(x))
+    fitted, segments = np.empty(rows.shape), np.empty(rows.shape, np.int32)
+    for number, row in enumerate(rows.tolist()):
+        totals: list[float] = []
+        counts: list[int] = []
+        for total in row:
+            count = 1
+            while totals and totals[-1] / counts[-1] < total / count:
+                total += totals.pop()
+                count += counts.pop()
+            totals.append(total)
+            counts.append(count)
+        fitted[number] = np.divide(totals, counts).repeat(counts)
+        segments[number] = np.arange(len(counts)).repeat(counts)
+    return fitted.astype(numpy_dtype(output_dtype)).reshape(x.shape), segments.reshape(x.shape)

@@ -32,9 +32,9 @@ def _ragged_outputs(prefix: str, *splits: str) -> str:
     return " ".join([f" {prefix}ragged_values:{prefix}ragged_value_types", *others])
 
 
-_CONTEXT = _outputs("context_", "Ncontext_sparse", "Tcontext_dense")
-_FEATURE_LISTS = _outputs("feature_list_", "Nfeature_list_sparse", "feature_list_dense_types")
-_LENGTHS = " feature_list_dense_lengths:int64*Nfeature_list_dense"
+CONTEXT = _outputs("context_", "Ncontext_sparse", "Tcontext_dense")
+FEATURE_LISTS = _outputs("feature_list_", "Nfeature_list_sparse", "feature_list_dense_types")
+LENGTHS = " feature_list_dense_lengths:int64*Nfeature_list_dense"
 
 
 @native_op("ParseExample", inputs=(2, None), outputs=_outputs("", "Nsparse", "Tdense"))
@@ -54,7 +54,7 @@ def parse(
     return ParseExamples([*map(dtype_code, sparse_types)], dense, ragged)
 
 
-def _keys(build: Builder, *keys: str) -> Value:
+def constant_keys(build: Builder, *keys: str) -> Value:
     return build.constant(string_array(map(attr_bytes, keys)))
 
 
@@ -76,14 +76,14 @@ def parse_single(
         "dense_shapes": dense_shapes,
     }
     return build.add(
-        "ParseExampleV2", example, _keys(build), _keys(build, *sparse_keys, *dense_keys), *defaults, **attrs
+        "ParseExampleV2", example, constant_keys(build), constant_keys(build, *sparse_keys, *dense_keys), *defaults, **attrs
     )
 
 
 @composite_op(
     "ParseSequenceExampleV2",
     inputs=(9, None),
-    outputs=f"{_CONTEXT}{_ragged_outputs('context_', 'row')} {_FEATURE_LISTS}{_LENGTHS}"
+    outputs=f"{CONTEXT}{_ragged_outputs('context_', 'row')} {FEATURE_LISTS}{LENGTHS}"
     + _ragged_outputs("feature_list_", "outer", "inner"),
 )
 def parse_sequences(

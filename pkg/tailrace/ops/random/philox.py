@@ -7,6 +7,7 @@ import numpy as np
 from tailrace.dtypes import Array, numpy_dtype
 from tailrace.errors import InvalidArgumentError
 
+RESERVED = 256  # blocks of the stream for each sample
 _WORD, _LONG = (1 << 32) - 1, (1 << 64) - 1
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 
@@ -44,7 +45,7 @@ def scrambled(first: int, second: int) -> Stream:
     return Stream(mixed[0], mixed[1] << 64)
 
 
-def _fractions(words: Array, dtype: str) -> Array:
+def fractions(words: Array, dtype: str) -> Array:
     """In [0, 1). A float64 takes two words."""
     if dtype not in _MANTISSA_BITS:
         raise InvalidArgumentError(f"the dtype must be floating-point, not {dtype}")
@@ -54,27 +55,27 @@ def _fractions(words: Array, dtype: str) -> Array:
     return ((words & words.dtype.type(scale - 1)) / scale).astype(np.float64 if dtype == "float64" else np.float32)
 
 
-def _normals(words: Array, dtype: str) -> Array:
+def normals(words: Array, dtype: str) -> Array:
     """Box and Muller's, for each pair."""
-    fractions = _fractions(words, "float32" if dtype in ("float16", "bfloat16") else dtype)
-    radius = np.sqrt(-2 * np.log(np.maximum(fractions[..., 0::2], 1e-7)))
-    angle = (2 * np.pi * fractions[..., 1::2].astype(np.float64)).astype(fractions.dtype)
-    return np.stack([np.sin(angle) * radius, np.cos(angle) * radius], -1).reshape(fractions.shape)
+    pairs = fractions(words, "float32" if dtype in ("float16", "bfloat16") else dtype)
+    radius = np.sqrt(-2 * np.log(np.maximum(pairs[..., 0::2], 1e-7)))
+    angle = (2 * np.pi * pairs[..., 1::2].astype(np.float64)).astype(pairs.dtype)
+    return np.stack([np.sin(angle) * radius, np.cos(angle) * radius], -1).reshape(pairs.shape)
 
 
 def uniform(stream: Stream, count: int, dtype: str) -> Array:
-    return _fractions(stream.words(count * (1 + (dtype == "float64"))), dtype)[:count].astype(numpy_dtype(dtype))
+    return fractions(stream.words(count * (1 + (dtype == "float64"))), dtype)[:count].astype(numpy_dtype(dtype))
 
 
 def normal(stream: Stream, count: int, dtype: str) -> Array:
-    return _normals(stream.words(count * (1 + (dtype == "float64"))), dtype)[:count].astype(numpy_dtype(dtype))
+    return normals(stream.words(count * (1 + (dtype == "float64"))), dtype)[:count].astype(numpy_dtype(dtype))
 
 
 def truncated_normal(stream: Stream, count: int, dtype: str) -> Array:
     """Each group of samples has its own part of the stream. Twenty tries leave it short once in 10**20."""
     group = 2 if dtype == "float64" else 4
     offsets = np.arange(-(-count // group))[:, None] * 64 * group + np.arange(20 // group)
-    tries = _normals(stream.blocks(offsets).reshape(len(offsets), 80 // group), dtype)
+    tries = normals(stream.blocks(offsets).reshape(len(offsets), 80 // group), dtype)
     accepted = np.argsort(np.abs(tries) >= 2, axis=1, kind="stable")[:, :group]
     return np.take_along_axis(tries, accepted, 1).ravel()[:count].astype(numpy_dtype(dtype))
 

@@ -29,7 +29,7 @@ def _in_order(indices: Array, values: Array) -> tuple[Array, Array]:
     return indices[order], values[order]
 
 
-def _grouped(indices: Array) -> tuple[Array, Array]:
+def grouped(indices: Array) -> tuple[Array, Array]:
     """The distinct indices in order, and for each entry which of them it has."""
     distinct, groups = np.unique(indices, axis=0, return_inverse=True)
     return distinct, groups.ravel()
@@ -83,7 +83,7 @@ def _define_reduction(name: str, combine: np.ufunc) -> None:
     def to_sparse(indices: Array, values: Array, shape: Array, axes: Array, *, keep_dims: bool = False) -> Sparse:
         rank = len(checked_sparse(indices, values, shape))
         kept = ~np.isin(np.arange(rank), [axis_index(axis, rank) for axis in axes.ravel().tolist()])
-        distinct, groups = _grouped(indices * kept)
+        distinct, groups = grouped(indices * kept)
         starts = np.searchsorted(np.sort(groups), np.arange(len(distinct)))
         reduced = combine.reduceat(values[np.argsort(groups, kind="stable")], starts, dtype=values.dtype)
         return (distinct, reduced, np.where(kept, shape, 1)) if keep_dims else (distinct[:, kept], reduced, shape[kept])
@@ -104,7 +104,7 @@ _define_reduction("Max", np.maximum)
 def add(a: Array, a_values: Array, a_shape: Array, b: Array, b_values: Array, b_shape: Array, least: Array) -> Sparse:
     if checked_sparse(a, a_values, a_shape) != checked_sparse(b, b_values, b_shape):
         raise InvalidArgumentError(f"the shapes {a_shape.tolist()} and {b_shape.tolist()} differ")
-    distinct, groups = _grouped(np.concatenate([a, b]))
+    distinct, groups = grouped(np.concatenate([a, b]))
     sums = np.zeros(len(distinct), a_values.dtype)
     np.add.at(sums, groups, np.concatenate([a_values, b_values]))
     kept = (np.bincount(groups) == 1) | (np.abs(sums) >= least)
@@ -116,7 +116,7 @@ def softmax(indices: Array, values: Array, shape: Array) -> Array:
     if len(checked_sparse(indices, values, shape)) < 2:
         raise InvalidArgumentError("the tensor must have at least two axes")
     indices, values = _in_order(indices, values)
-    distinct, groups = _grouped(indices[:, :-1])
+    distinct, groups = grouped(indices[:, :-1])
     highest = np.full(len(distinct), -np.inf)
     np.maximum.at(highest, groups, values)
     powers = np.exp(values - highest[groups])
@@ -167,3 +167,21 @@ def bincount(
     if len(sizes) == 1:
         return count_by_row(np.zeros(len(values), int), 1, values, size, weights, binary_output)[0]
     return count_by_row(indices[:, 0], sizes[0], values, size, weights, binary_output)
+
+
+def _define_extremum(name: str, combine: np.ufunc) -> None:
+    @op(name, outputs="output_indices:int64 output_values:T")
+    def extremum(
+        a: Array, a_values: Array, a_shape: Array, b: Array, b_values: Array, b_shape: Array
+    ) -> tuple[Array, Array]:
+        if checked_sparse(a, a_values, a_shape, 0) != checked_sparse(b, b_values, b_shape, 0):
+            raise InvalidArgumentError(f"the shapes {a_shape.tolist()} and {b_shape.tolist()} differ")
+        distinct, groups = grouped(np.concatenate([a, b]))
+        first, second = np.zeros((2, len(distinct)), a_values.dtype)
+        first[groups[: len(a)]] = a_values
+        second[groups[len(a) :]] = b_values
+        return distinct, combine(first, second)
+
+
+_define_extremum("SparseSparseMaximum", np.maximum)
+_define_extremum("SparseSparseMinimum", np.minimum)

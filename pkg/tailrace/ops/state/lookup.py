@@ -5,12 +5,11 @@ An anonymous table is made each time that its node runs.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from tailrace._core.kernels.state import lookup as kernels
-from tailrace.dtypes import PartialShape, as_dtype
+from tailrace.dtypes import Array, PartialShape, as_dtype, dtype_code, dtype_name
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.builder import Builder, Value
 from tailrace.ops.definition import State, composite_op, native_op
@@ -38,24 +37,43 @@ def _define_table(*names: str, static: bool = False, inputs: int = 0, anonymous:
         environment: Environment,
     ) -> Value:
         tables, name = environment.state.tables, shared_name or node_name
-        make = partial(
-            kernels.GraphTable, key_dtype, value_dtype, value_shape or (), static=static, reserved=_keys(reserved)
-        )
+        make = partial(kernels.GraphTable, key_dtype, value_dtype, value_shape or (), static=static)
+        if reserved:
+            make = _dense_table(_keys(reserved), value_dtype, value_shape or ())
+        stored_dtype = make.args[0]
         if anonymous and node_name not in tables.captured:
             return build("_AnonymousTable", make=make)
         key = (container, name, bool(shared_name or use_node_name_sharing))
         if key not in tables.named:
             tables.add(key, name, make())
         found = tables.named[key]
-        if (found.key_dtype, found.value_dtype, found.static) != (as_dtype(key_dtype), as_dtype(value_dtype), static):
+        if (found.key_dtype, found.value_dtype, found.static) != (as_dtype(stored_dtype), as_dtype(value_dtype), static):
             raise InvalidArgumentError(f"another node has made the table {name!r} of another kind, or other dtypes")
         return build.constant(handle_tensor(found))
 
 
-def _keys(reserved: tuple[Value, ...]) -> Any:
-    if not all(value.is_constant and value.size == 1 for value in reserved):
-        raise InvalidArgumentError("the empty key and the deleted key must be constant scalars")
-    return np.concatenate([value.array.ravel() for value in reserved]) if reserved else None
+def _keys(reserved: tuple[Value, ...]) -> Array:
+    if not all(key.is_constant and key.size and len(key.shape) <= 1 for key in reserved):
+        raise InvalidArgumentError("the empty key and the deleted key must be constant scalars or vectors")
+    if len({(key.dtype, key.shape) for key in reserved}) > 1:
+        raise InvalidArgumentError("the empty key and the deleted key must have one dtype and shape")
+    return np.stack([key.array for key in reserved])
+
+
+def _packed(key: Array) -> bytes:
+    """As the kernels keep a vector: its bytes, and a string's length before it."""
+    if key.dtype.hasobject:
+        return b"".join(np.int64(len(item)).tobytes() + item for item in key.tolist())
+    return key.tobytes()
+
+
+def _dense_table(reserved: Array, value_dtype: str, value_shape: PartialShape) -> "partial[kernels.GraphTable]":
+    key_dtype = dtype_name(reserved.dtype)
+    if reserved.ndim == 1:
+        return partial(kernels.GraphTable, key_dtype, value_dtype, value_shape, reserved=reserved)
+    packed = np.array([_packed(key) for key in reserved], object)
+    vectors = {"item_dtype": dtype_code(key_dtype), "key_length": reserved.shape[1]}
+    return partial(kernels.GraphTable, "string", value_dtype, value_shape, reserved=packed, **vectors)
 
 
 _define_table("HashTable", "HashTableV2", static=True)

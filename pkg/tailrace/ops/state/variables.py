@@ -4,7 +4,6 @@ A v1 variable is a handle too, whose dtype ends in "_ref". The ops that take its
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -80,6 +79,12 @@ def read(build: Builder, variable: Value, *, dtype: str | None = None) -> Value:
     return build("_ReadVariable", variable, dtype=dtype or REFERENCES.get(variable.dtype))
 
 
+@composite_op("DisableCopyOnRead", inputs=1, outputs="")
+def disable_copy_on_read(build: Builder, variable: Value) -> tuple[()]:
+    """A read never copies here."""
+    return ()
+
+
 @composite_op("DestroyTemporaryVariable", inputs=1)
 def last_value(build: Builder, value: Value) -> Value:
     return value
@@ -141,20 +146,58 @@ def _define_arithmetic(name: str, arithmetic: str) -> None:
     _define_update(f"Assign{name}", f"Assign{name}VariableOp", 2, change)
 
 
-def _define_scatter(prefix: str, name: str, scatter: str, **attrs: Any) -> None:
+def _define_scatter(name: str) -> None:
     def change(build: Builder, *operands: Value) -> Value:
-        return build(scatter, *operands, **attrs)
+        return build("_ScatterRows", *operands, mode=name)
 
-    _define_update(prefix + name, f"Resource{prefix}{name}", 3, change)
+    _define_update(f"Scatter{name}", f"ResourceScatter{name}", 3, change)
+
+
+def _define_scatter_nd(name: str, scatter: str) -> None:
+    is_resource = name.startswith("Resource")
+
+    @composite_op(name, inputs=3, outputs="" if is_resource else "T", references=0 if is_resource else 1)
+    def scatter_nd(
+        build: Builder, variable: Value, indices: Value, updates: Value, *, bad_indices_policy: str = ""
+    ) -> tuple[Value, ...]:
+        old = read(build, variable, dtype=updates.dtype)
+        assign_resource(build, variable, build(scatter, old, indices, updates, bad_indices_policy=bad_indices_policy))
+        return () if is_resource else (variable,)
+
+
+def _define_slice_assignment(name: str) -> None:
+    is_resource = name.startswith("Resource")
+
+    @composite_op(name, inputs=5, outputs="" if is_resource else "T", references=0 if is_resource else 1)
+    def assign_slice(
+        build: Builder,
+        variable: Value,
+        *operands: Value,
+        begin_mask: int = 0,
+        end_mask: int = 0,
+        ellipsis_mask: int = 0,
+        new_axis_mask: int = 0,
+        shrink_axis_mask: int = 0,
+    ) -> tuple[Value, ...]:
+        new = build(
+            "TensorStridedSliceUpdate", read(build, variable, dtype=operands[-1].dtype), *operands,
+            begin_mask=begin_mask, end_mask=end_mask, ellipsis_mask=ellipsis_mask, new_axis_mask=new_axis_mask,
+            shrink_axis_mask=shrink_axis_mask,
+        )  # fmt: skip
+        assign_resource(build, variable, new)
+        return () if is_resource else (variable,)
 
 
 _COMBINERS = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Min": np.minimum, "Max": np.maximum}
 _define_arithmetic("Add", "AddV2")
 _define_arithmetic("Sub", "Sub")
 for _name in ("Update", "Add", "Sub", "Min", "Max"):
-    _define_scatter("ScatterNd", _name, f"TensorScatter{_name}")
+    _define_scatter_nd(f"ScatterNd{_name}", f"TensorScatter{_name}")
+    _define_scatter_nd(f"ResourceScatterNd{_name}", f"TensorScatter{_name}")
 for _name in ("Update", "Div", *_COMBINERS):
-    _define_scatter("Scatter", _name, "_ScatterRows", mode=_name)
+    _define_scatter(_name)
+_define_slice_assignment("StridedSliceAssign")
+_define_slice_assignment("ResourceStridedSliceAssign")
 
 
 @op("_ScatterRows")

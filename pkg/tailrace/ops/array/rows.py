@@ -1,0 +1,35 @@
+"""Ops that fill or change whole rows of a tensor."""
+
+import numpy as np
+
+from tailrace.dtypes import Array
+from tailrace.errors import InvalidArgumentError
+from tailrace.ops.builder import Builder, Value
+from tailrace.ops.definition import composite_op, op
+from tailrace.ops.facts import like_first
+
+
+@composite_op("ParallelConcat", inputs=(1, None))
+def parallel_concat(build: Builder, *rows: Value) -> Value:
+    return build("ConcatV2", *rows, build.constant(np.array(0, np.int32)))
+
+
+def _define(name: str, combine: np.ufunc | None) -> None:
+    @op(name, facts=like_first)
+    def change_rows(x: Array, indices: Array, rows: Array) -> Array:
+        """Indices wrap around. The input stays as it is, whereas TensorFlow overwrites it."""
+        if x.ndim == 0 or indices.ndim != 1 or rows.shape != (len(indices), *x.shape[1:]) or rows.dtype != x.dtype:
+            raise InvalidArgumentError("the indices must be a vector, and the values a row of the input for each")
+        if x.size == 0:
+            return x
+        changed = x.copy()
+        if combine is None:
+            changed[indices % len(x)] = rows
+        else:
+            combine.at(changed, indices % len(x), rows)
+        return changed
+
+
+_define("InplaceUpdate", None)
+_define("InplaceAdd", np.add)
+_define("InplaceSub", np.subtract)
