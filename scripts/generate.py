@@ -4,6 +4,7 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
+from missing_ops import FAMILIES
 from stubs import stub_of
 
 from tailrace.ops.definition import all_ops
@@ -25,6 +26,11 @@ tailrace has {count} ops built in. Only those that the requested outputs need ha
 The ops of other libraries (TensorFlow Text, Decision Forests, Addons), JAX's `XlaCallModule`, training ops, and
 datasets that read files are not built in.
 """
+LEFT_OUT = """## Not built in
+
+Every other op that TensorFlow runs on a CPU is in one of these families. `scripts/missing_ops.py` lists their members.
+Random ops have the Philox algorithm only: ThreeFry is XLA's, and TensorFlow refuses it elsewhere too.
+"""
 TITLES = {"nn": "Neural networks"}
 
 
@@ -39,7 +45,12 @@ def page():
         lists = [f"- {kind}: {', '.join(names)}" for kind, names in kinds.items() if names]
         lines = [textwrap.fill(line, 120, subsequent_indent="  ") for line in lists]
         parts.append("\n".join([f"## {TITLES.get(family, family.capitalize())}\n", *lines, ""]))
-    return "\n".join(parts)
+    return "\n".join([*parts, left_out()])
+
+
+def left_out():
+    lines = [textwrap.fill(f"- **{each.title}.** {each.reason}", 120, subsequent_indent="  ") for each in FAMILIES]
+    return "\n".join([LEFT_OUT, *lines, ""])
 
 
 def index():

@@ -48,7 +48,7 @@ FAMILIES = [
     ),
     Family(
         "Input pipelines",
-        "Datasets that read files, shuffle, cache or use a service feed training. Those listed below run in a signature.",
+        "Datasets that read files, shuffle, cache or use a service feed training. Those above run in a signature.",
         """*Dataset* *Iterator* *MemoryCache *SeedGenerator *StatsAggregator* *ThreadPoolHandle *ompressElement
         DummyIterationCounter ComputeBatchSize GetElementAtIndex GetOptions WindowOp""",
     ),

@@ -9,17 +9,24 @@ MODULES = {
         DynamicPartition Gather GatherNd GatherV2 ListDiff LowerBound Unique UniqueV2 UniqueWithCounts
         UniqueWithCountsV2 UnravelIndex UpperBound Where
     """,
+    "array.layouts": """
+        DataFormatDimMap DataFormatVecPermute
+    """,
     "array.movement": """
         BatchToSpace BatchToSpaceND BroadcastTo ConjugateTranspose DepthToSpace InvertPermutation MirrorPad Pad PadV2
         Reverse ReverseSequence ReverseV2 Roll SpaceToBatch SpaceToBatchND SpaceToDepth Tile Transpose
     """,
+    "array.rows": """
+        InplaceAdd InplaceSub InplaceUpdate ParallelConcat
+    """,
     "array.scatter": """
-        Bincount DenseBincount DynamicStitch OneHot ParallelDynamicStitch ScatterNd SparseToDense TensorScatterAdd
-        TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate
+        Bincount DenseBincount DynamicStitch HistogramFixedWidth OneHot ParallelDynamicStitch ScatterNd
+        ScatterNdNonAliasingAdd SparseToDense TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub
+        TensorScatterUpdate
     """,
     "array.shape": """
         Bitcast BroadcastArgs Empty EnsureShape ExpandDims Fill LinSpace Ones OnesLike Range Rank Reshape Shape ShapeN
-        Size Squeeze Zeros ZerosLike
+        Size Squeeze ToBool Zeros ZerosLike
     """,
     "array.slicing": """
         Concat ConcatV2 Pack Slice Split SplitV StridedSlice TensorStridedSliceUpdate Unpack
@@ -37,6 +44,9 @@ MODULES = {
         Assert Const ControlTrigger DebugGradientIdentity DeepCopy GuaranteeConst HostConst Identity IdentityN LoopCond
         NoOp Placeholder PlaceholderV2 PlaceholderWithDefault PreventGradient Print PrintV2 RefIdentity Snapshot
         StopGradient
+    """,
+    "control.clock": """
+        Timestamp
     """,
     "control.flow": """
         Case DeviceIndex Enter Exit FakeParam If Merge NextIteration PartitionedCall RefEnter RefExit RefMerge
@@ -105,7 +115,7 @@ MODULES = {
         QuantizeAndDequantize QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 QuantizeV2
     """,
     "math.ranking": """
-        Bucketize InTopK InTopKV2 NthElement TopK TopKV2
+        ApproxTopK Bucketize InTopK InTopKV2 IsotonicRegression NthElement TopK TopKV2
     """,
     "math.reduction": """
         All Any ArgMax ArgMin Cumprod Cumsum CumulativeLogsumexp EuclideanNorm L2Loss LogSoftmax Max Mean Min Prod
@@ -119,6 +129,9 @@ MODULES = {
     """,
     "math.special": """
         Angle Complex ComplexAbs Conj Digamma Erfinv Imag Lgamma Ndtri NextAfter Real
+    """,
+    "nn.any_rank": """
+        Conv
     """,
     "nn.convolution": """
         Conv1D Conv2D Conv2DBackpropInput Conv3D Conv3DBackpropInputV2 DepthwiseConv2d DepthwiseConv2dNative
@@ -148,15 +161,26 @@ MODULES = {
     "parsing.decoding": """
         DecodeBase64 DecodeCSV DecodePaddedRaw DecodeRaw EncodeBase64 ParseTensor
     """,
+    "parsing.early_sequences": """
+        ParseSequenceExample ParseSingleSequenceExample _IsAmong
+    """,
     "parsing.examples": """
         ParseExample ParseExampleV2 ParseSequenceExampleV2 ParseSingleExample _ParseFeatureLists
     """,
+    "random.distributions": """
+        RandomGamma RandomPoisson RandomPoissonV2 StatelessRandomBinomial StatelessRandomGammaV2 StatelessRandomGammaV3
+        StatelessRandomPoisson
+    """,
+    "random.generators": """
+        RngReadAndSkip RngSkip StatefulRandomBinomial StatefulStandardNormal StatefulStandardNormalV2
+        StatefulTruncatedNormal StatefulUniform StatefulUniformFullInt StatefulUniformInt _DrawBinomial _SkipSamples
+    """,
     "random.sampling": """
-        Multinomial RandomShuffle RandomStandardNormal RandomUniform RandomUniformInt StatelessMultinomial
-        StatelessRandomGetAlg StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg StatelessRandomNormal
-        StatelessRandomNormalV2 StatelessRandomUniform StatelessRandomUniformFullIntV2 StatelessRandomUniformInt
-        StatelessRandomUniformIntV2 StatelessRandomUniformV2 StatelessTruncatedNormal StatelessTruncatedNormalV2
-        TruncatedNormal
+        Multinomial NonDeterministicInts RandomShuffle RandomStandardNormal RandomUniform RandomUniformInt
+        StatelessMultinomial StatelessRandomGetAlg StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg
+        StatelessRandomNormal StatelessRandomNormalV2 StatelessRandomUniform StatelessRandomUniformFullInt
+        StatelessRandomUniformFullIntV2 StatelessRandomUniformInt StatelessRandomUniformIntV2 StatelessRandomUniformV2
+        StatelessShuffle StatelessTruncatedNormal StatelessTruncatedNormalV2 TruncatedNormal
     """,
     "sparse.crosses": """
         RaggedCross SparseCross SparseCrossHashed SparseCrossV2
@@ -165,10 +189,19 @@ MODULES = {
         RaggedBincount RaggedFillEmptyRows RaggedGather RaggedRange RaggedTensorFromVariant RaggedTensorToSparse
         RaggedTensorToTensor RaggedTensorToVariant
     """,
+    "sparse.serialized": """
+        DeserializeManySparse DeserializeSparse SerializeManySparse SerializeSparse _DeserializeSparse
+        _SerializeManySparse _SerializeSparse
+    """,
+    "sparse.sets": """
+        DenseCountSparseOutput DenseToDenseSetOperation DenseToSparseSetOperation RaggedCountSparseOutput SetSize
+        SparseCountSparseOutput SparseToSparseSetOperation
+    """,
     "sparse.tensors": """
         SparseAdd SparseBincount SparseConcat SparseDenseCwiseAdd SparseDenseCwiseDiv SparseDenseCwiseMul
         SparseFillEmptyRows SparseReduceMax SparseReduceMaxSparse SparseReduceSum SparseReduceSumSparse SparseReorder
-        SparseReshape SparseSlice SparseSoftmax SparseSplit SparseTensorDenseAdd SparseTensorDenseMatMul
+        SparseReshape SparseSlice SparseSoftmax SparseSparseMaximum SparseSparseMinimum SparseSplit SparseTensorDenseAdd
+        SparseTensorDenseMatMul
     """,
     "state.files": """
         InitializeTableFromTextFile InitializeTableFromTextFileV2 MergeV2Checkpoints ReadFile Restore RestoreSlice
@@ -183,12 +216,13 @@ MODULES = {
     """,
     "state.variables": """
         Assign AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp AssignVariableOp CountUpTo DestroyResourceOp
-        DestroyTemporaryVariable IsVariableInitialized ReadVariableOp ResourceCountUpTo ResourceGather ResourceGatherNd
-        ResourceScatterAdd ResourceScatterDiv ResourceScatterMax ResourceScatterMin ResourceScatterMul
+        DestroyTemporaryVariable DisableCopyOnRead IsVariableInitialized ReadVariableOp ResourceCountUpTo ResourceGather
+        ResourceGatherNd ResourceScatterAdd ResourceScatterDiv ResourceScatterMax ResourceScatterMin ResourceScatterMul
         ResourceScatterNdAdd ResourceScatterNdMax ResourceScatterNdMin ResourceScatterNdSub ResourceScatterNdUpdate
-        ResourceScatterSub ResourceScatterUpdate ScatterAdd ScatterDiv ScatterMax ScatterMin ScatterMul ScatterNdAdd
-        ScatterNdMax ScatterNdMin ScatterNdSub ScatterNdUpdate ScatterSub ScatterUpdate TemporaryVariable VarHandleOp
-        VarIsInitializedOp Variable VariableShape VariableV2 _ReadVariable _SameShape _ScatterRows _WriteVariable
+        ResourceScatterSub ResourceScatterUpdate ResourceStridedSliceAssign ScatterAdd ScatterDiv ScatterMax ScatterMin
+        ScatterMul ScatterNdAdd ScatterNdMax ScatterNdMin ScatterNdSub ScatterNdUpdate ScatterSub ScatterUpdate
+        StridedSliceAssign TemporaryVariable VarHandleOp VarIsInitializedOp Variable VariableShape VariableV2
+        _ReadVariable _SameShape _ScatterRows _WriteVariable
     """,
     "text.formatting": """
         AsString StringFormat StringToNumber

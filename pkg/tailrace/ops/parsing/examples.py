@@ -76,7 +76,12 @@ def parse_single(
         "dense_shapes": dense_shapes,
     }
     return build.add(
-        "ParseExampleV2", example, constant_keys(build), constant_keys(build, *sparse_keys, *dense_keys), *defaults, **attrs
+        "ParseExampleV2",
+        example,
+        constant_keys(build),
+        constant_keys(build, *sparse_keys, *dense_keys),
+        *defaults,
+        **attrs,
     )
 
 

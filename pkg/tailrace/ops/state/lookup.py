@@ -47,7 +47,11 @@ def _define_table(*names: str, static: bool = False, inputs: int = 0, anonymous:
         if key not in tables.named:
             tables.add(key, name, make())
         found = tables.named[key]
-        if (found.key_dtype, found.value_dtype, found.static) != (as_dtype(stored_dtype), as_dtype(value_dtype), static):
+        if (found.key_dtype, found.value_dtype, found.static) != (
+            as_dtype(stored_dtype),
+            as_dtype(value_dtype),
+            static,
+        ):
             raise InvalidArgumentError(f"another node has made the table {name!r} of another kind, or other dtypes")
         return build.constant(handle_tensor(found))
 
