@@ -7,6 +7,8 @@ from typing import NoReturn
 from tailrace.errors import ModelFormatError
 from tailrace.formats.files import ModelFiles
 
+TEXT_ENDINGS = (".pbtxt", ".pb.txt")  # of a graph in protobuf's text form
+
 # How files start.
 HDF5 = rb"\x89HDF\r\n\x1a\n"
 ZIP = rb"PK(\x03\x04|\x05\x06)"
@@ -17,8 +19,12 @@ JSON = rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*"?\0?\{'
 _LITE = "a TensorFlow Lite model: run it with LiteRT, or open the SavedModel or frozen graph that it was made from"
 _ONNX = "an ONNX model: run it with ONNX Runtime, or open the TensorFlow model that it was made from"
 _CHECKPOINT = "part of a checkpoint, which holds no graph: open the model's .meta file or SavedModel folder"
+_CHUNKED = (
+    "the chunked form of a SavedModel, which tailrace does not read: "
+    "save the model again without `experimental_image_format`"
+)
 
-_BY_EXTENSION = {".tflite": _LITE, ".onnx": _ONNX, ".index": _CHECKPOINT}
+_BY_EXTENSION = {".cpb": _CHUNKED, ".tflite": _LITE, ".onnx": _ONNX, ".index": _CHECKPOINT}
 
 # Left by a download that failed, in place of a file of any kind.
 _STAND_INS = (

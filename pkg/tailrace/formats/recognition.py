@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from tailrace.formats.files import ModelFiles
-from tailrace.formats.foreign import GZIP, HDF5, JSON, TAR, ZIP, starts_like
+from tailrace.formats.foreign import GZIP, HDF5, JSON, TAR, TEXT_ENDINGS, ZIP, starts_like
 from tailrace.formats.json_files import parse_json
 
 
@@ -29,7 +29,7 @@ FORMATS = (
     ARCHIVE,
     _TFJS._replace(endings=("/model.json",), marker=b""),
     _TFJS,
-    Format("a frozen graph", (".pbtxt",), "graph_def", rb"\bnode\s*:?\s*[{<]"),
+    Format("a frozen graph", TEXT_ENDINGS, "graph_def", rb"\bnode\s*:?\s*[{<]"),
     _FROZEN,
 )
 _MARKER_RANGE = 1 << 20

@@ -1,6 +1,7 @@
 """Find the one model, or the one file of Keras weights, in a folder."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 
 from tailrace.errors import ModelFormatError
@@ -8,7 +9,7 @@ from tailrace.formats.files import ModelFiles, beside
 from tailrace.formats.foreign import HDF5, refuse_by_extension, starts_like
 from tailrace.formats.recognition import ARCHIVE, KERAS, KERAS_JSON, SAVED_MODEL, format_by_name, format_of, has_marker
 
-_MAX_DESCENT = 3
+_MAX_DESCENT = 4
 # What Keras's own layout, that of a .keras file, calls its weights.
 _OWN_WEIGHTS = ("model.weights.h5", "model.weights.json")
 
@@ -16,7 +17,10 @@ _OWN_WEIGHTS = ("model.weights.h5", "model.weights.json")
 def find_model(files: ModelFiles) -> tuple[str, str | None]:
     """The main file and, if that is a Keras architecture, the weights file that lies beside it."""
     for names in _levels(files):
-        models = _graphs(files, names)
+        for name in names:
+            if posixpath.basename(name) == "saved_model.cpb" and not files.exists(beside(name, "saved_model.pb")):
+                refuse_by_extension(files, name)  # or its fingerprint.pb would be taken for a graph
+        models = _graphs(files, names) or _export_beside_weights(files, names)
         if not models:
             architectures = [name for name in names if _is_architecture(files, name)]
             packed = [name for name in names if format_by_name(name) is KERAS]
@@ -53,15 +57,34 @@ def own_weights(files: ModelFiles, name: str) -> str | None:
 
 
 def _levels(files: ModelFiles) -> Iterator[list[str]]:
-    """What the folder holds and then, as after unpacking an archive, what the only folder in it holds."""
+    """What the folder holds and then, as after unpacking an archive, what its only folder or latest version holds."""
     folder = ""
     for _ in range(_MAX_DESCENT):
         names = [name for name in files.list(folder) if not name.removeprefix(folder).startswith((".", "__MACOSX"))]
         yield names
         folders = [name for name in names if name.endswith("/")]
-        if len(folders) != 1:
+        inner = folders[0] if len(folders) == 1 else _latest_version(folders)
+        if inner is None:
             return
-        folder = folders[0]
+        folder = inner
+
+
+def _latest_version(names: Sequence[str]) -> str | None:
+    """Of folders that are numbered, as TensorFlow Serving's are."""
+    versions = {int(found[1]): name for name in names if (found := re.search(r"(?:^|/)([0-9]{1,30})/$", name))}
+    return versions[max(versions)] if versions else None
+
+
+def _export_beside_weights(files: ModelFiles, names: Sequence[str]) -> list[str]:
+    """Hugging Face's `save_pretrained` writes saved_model/1/ beside an .h5 file that holds no architecture."""
+    folder = next((name for name in names if f"/{name}".endswith("/saved_model/")), None)
+    version = folder and _latest_version(files.list(folder))
+    if not version:
+        return []
+    packed = [name for name in names if format_by_name(name) is KERAS]
+    if any(_is_architecture(files, name) for name in names) or not all(_holds_only_weights(files, n) for n in packed):
+        return []
+    return _graphs(files, files.list(version))
 
 
 def _only(files: ModelFiles, names: Sequence[str], what: str) -> str:

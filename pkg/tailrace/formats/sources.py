@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from tailrace.errors import InvalidArgumentError, ModelFormatError
 from tailrace.formats.definitions import ModelDef, ModelSource, WeightsFile
 from tailrace.formats.files import FolderFiles, MemoryFiles, ModelFiles
-from tailrace.formats.foreign import refuse_by_extension
+from tailrace.formats.foreign import TEXT_ENDINGS, refuse_by_extension
 from tailrace.formats.recognition import ARCHIVE, KERAS, format_by_name, format_of
 from tailrace.formats.search import find_model, find_weights
 from tailrace.limits import Limits, checked
@@ -109,7 +109,7 @@ def _unpack(files: ModelFiles, name: str, limits: Limits) -> tuple[ModelFiles, s
 
     inner = ArchiveFiles(files, name, limits.max_bytes)
     names = inner.list()
-    is_lone = len(names) == 1 and not names[0].endswith(("/", ".txt"))
+    is_lone = len(names) == 1 and (names[0].endswith(TEXT_ENDINGS) or not names[0].endswith(("/", ".txt")))
     return inner, names[0] if is_lone else None
 
 

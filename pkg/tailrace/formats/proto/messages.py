@@ -13,7 +13,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from tailrace.formats.files import ModelFiles
-from tailrace.formats.foreign import refuse_unparsed
+from tailrace.formats.foreign import TEXT_ENDINGS, refuse_unparsed
 from tailrace.formats.proto.contents import Contents
 
 DESCRIPTOR_SET = os.path.join(os.path.dirname(__file__), "tensorflow.binpb")
@@ -44,9 +44,9 @@ def as_dict(entries: Iterable[Any]) -> dict[str, Any]:
 
 
 def read_message(kind: str, files: ModelFiles, name: str, is_text: bool = False) -> Any:
-    """Parse a file, as text also if its name ends in .pbtxt. Fields that tensorflow.proto leaves out are skipped."""
+    """Parse a file, as text also if its name says so. Fields that tensorflow.proto leaves out are skipped."""
     data = files.read(name)
-    is_text = is_text or name.lower().endswith(".pbtxt")
+    is_text = is_text or name.lower().endswith(TEXT_ENDINGS)
     try:
         return _parse_text(kind, data) if is_text else message_class(kind).FromString(data)
     except (DecodeError, ValueError, RecursionError) as error:
@@ -59,7 +59,7 @@ def read_message(kind: str, files: ModelFiles, name: str, is_text: bool = False)
 def read_graph_message(kind: str, files: ModelFiles, name: str) -> tuple[Any, Contents]:
     """As `read_message`, but the large tensors of a large file are kept apart from the message."""
     size = files.size(name)
-    if size >= _LARGE_FILE and not name.lower().endswith(".pbtxt"):
+    if size >= _LARGE_FILE and not name.lower().endswith(TEXT_ENDINGS):
         contents, message = Contents(), message_class(kind)
         # `read_message` then says what is wrong with the file.
         with files.open(name) as file, suppress(DecodeError, ValueError, RecursionError):

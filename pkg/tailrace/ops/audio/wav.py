@@ -7,14 +7,16 @@ import numpy as np
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
-from tailrace.ops.text.items import one_string
+from tailrace.ops.numeric import require_rank, scalar_integer
+from tailrace.ops.text.items import one_string, string_array
 
 
 def _chunks(data: bytes) -> dict[bytes, bytes]:
     if data[:4] != b"RIFF" or data[8:12] != b"WAVE":
         raise InvalidArgumentError("the string is not a WAV file")
     chunks, at = {}, 12
-    while at + 8 <= len(data):
+    # What follows the sound, such as a tag, need not be a chunk.
+    while at + 8 <= len(data) and not (b"fmt " in chunks and b"data" in chunks):
         name, size = struct.unpack_from("<4sI", data, at)
         if at + 8 + size > len(data):
             raise InvalidArgumentError("the WAV file is cut short")
@@ -39,3 +41,15 @@ def decode_wav(contents: Array, *, desired_channels: int = -1, desired_samples: 
     audio = np.zeros(shape, np.float32)
     audio[:count] = stored[: len(audio), np.minimum(np.arange(shape[1]), channels - 1)] / 32768
     return audio, np.array(rate, np.int32)
+
+
+@op("EncodeWav", outputs="string")
+def encode_wav(audio: Array, sample_rate: Array) -> Array:
+    channels, rate = require_rank(audio, 2, "the audio").shape[1], scalar_integer(sample_rate, "the sample rate")
+    if not 0 < channels < 1 << 15 or not 0 < 2 * channels * rate < 1 << 32 or 2 * audio.size + 44 >= 1 << 32:
+        raise InvalidArgumentError(f"a WAV file cannot hold audio of {list(audio.shape)} at a rate of {rate}")
+    scaled = audio.astype(np.float64) * 32768
+    samples = np.clip(np.trunc(scaled + np.copysign(0.5, scaled)), -32768, 32767).astype("<i2").tobytes()
+    layout = struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, channels, rate, 2 * channels * rate, 2 * channels, 16)
+    body = b"WAVE" + layout + struct.pack("<4sI", b"data", len(samples)) + samples
+    return string_array([struct.pack("<4sI", b"RIFF", len(body)) + body], ())

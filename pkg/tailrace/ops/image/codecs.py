@@ -1,106 +1,90 @@
-"""Decoding of JPEG, PNG, GIF, BMP and WebP. As in TensorFlow, each op takes any of these formats."""
+"""Decoding of JPEG, PNG, GIF, BMP and WebP. Each op takes any of these formats."""
 
-import io
-from typing import Any
+import struct
 
 import numpy as np
 
 from tailrace.dtypes import Array
-from tailrace.errors import InvalidArgumentError, LimitError
-from tailrace.extras import require
+from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
+from tailrace.ops.image import gif, jpeg, png
+from tailrace.ops.image.pictures import allow, opened, with_alpha
 from tailrace.ops.text.items import one_string, require_choice
 from tailrace.runtime.environment import Environment
 
-_JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
-_PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # by colour type
-_LUMA = np.array([9797, 19234, 3737])  # libpng's, in 32768ths
+_BMP_HEADER = struct.Struct("<10xI4xii2xHI")
+_BMP_PLAIN = (0, 3)  # kinds of compression that leave rows of pixels
 
 
-def _allow(pixels: int, environment: Environment) -> None:
-    if 16 * pixels > environment.limits.max_bytes:
-        raise LimitError(f"an image of {pixels:,} pixels needs more memory than the limit allows")
+def _bmp(data: bytes, environment: Environment) -> Array:
+    """As in TensorFlow, 8 bits are grey whatever the palette says, and the last of 32 are alpha."""
+    if len(data) < _BMP_HEADER.size:
+        raise InvalidArgumentError("the BMP is cut short")
+    start, width, height, bits, compression = _BMP_HEADER.unpack_from(data)
+    if bits not in (8, 24, 32) or compression not in _BMP_PLAIN:
+        return np.asarray(opened(data, "BMP", environment).convert("RGB"))
+    count, channels = abs(height), bits // 8
+    row_size = (channels * width + 3) // 4 * 4
+    if width <= 0 or not count or start + count * row_size > len(data):
+        raise InvalidArgumentError("the BMP is damaged or cut short")
+    allow(count * width, environment)
+    rows = np.frombuffer(data, np.uint8, count * row_size, start).reshape(count, row_size)
+    pixels = rows[:: -1 if height > 0 else 1, : width * channels].reshape(count, width, channels)
+    return pixels if channels == 1 else pixels[..., [2, 1, 0, 3][:channels]]
 
 
-def _jpeg(
-    data: bytes, channels: int, environment: Environment, ratio: int = 1, fancy: bool = True, dct: str = ""
-) -> Array:
-    library = require("simplejpeg", "images", "decoding a JPEG")
-    height, width, space, _ = library.decode_jpeg_header(data)
-    _allow(height * width, environment)
-    if channels not in (0, 1, 3) or ratio not in (1, 2, 4, 8):
-        raise InvalidArgumentError("a JPEG's channels must be 0, 1 or 3, and its ratio 1, 2, 4 or 8")
-    is_fast = require_choice(dct, "dct_method", "", "INTEGER_FAST", "INTEGER_ACCURATE") != "INTEGER_ACCURATE"
-    options = {"fastdct": is_fast, "fastupsample": not fancy, "strict": False}
-    if ratio > 1:
-        options |= {"min_height": -(-height // ratio), "min_width": -(-width // ratio), "min_factor": ratio}  # type: ignore[dict-item]
-    if b"\xff\xd9" not in data[data.rfind(b"\xff\xda") :]:
-        raise InvalidArgumentError("the JPEG is cut short")
-    pixels: Array = library.decode_jpeg(
-        data, "GRAY" if channels == 1 or (not channels and space == "Gray") else "RGB", **options
-    )
-    return pixels
-
-
-def _opened(data: bytes, environment: Environment) -> Any:
-    library = require("PIL.Image", "images", "decoding this image")
-    try:
-        image = library.open(io.BytesIO(data), formats=("PNG", "GIF", "BMP", "WEBP"))
-    except library.UnidentifiedImageError:
-        raise InvalidArgumentError("the string is not a JPEG, PNG, GIF, BMP or WebP image") from None
-    _allow(image.width * image.height * getattr(image, "n_frames", 1), environment)
-    return image
-
-
-def _deep_png(data: bytes, environment: Environment) -> Array:
-    """Pillow keeps only the high bytes of 16-bit colour, so the low ones are read in a second pass."""
-    image, low = _opened(data, environment), _opened(data, environment)
-    if data[25] == 0:
-        return np.asarray(image)[..., None].astype(np.uint16)
-    mode = "RGBA" if data[25] == 4 else low.tile[0][3].replace(";16B", ";16L")
-    low.tile = [type(tile)(*tile[:3], mode) if hasattr(tile, "_fields") else (*tile[:3], mode) for tile in low.tile]
-    if data[25] == 4:
-        return np.ascontiguousarray(low).view(">u2").astype(np.uint16)
-    return np.asarray(image).astype(np.uint16) << 8 | np.asarray(low)
+def _webp(data: bytes, every_frame: bool, environment: Environment) -> Array:
+    image = opened(data, "WebP", environment)
+    is_animation = data[12:16] == b"VP8X" and data[20] & 2
+    mode = "RGBA" if is_animation else image.mode
+    count = getattr(image, "n_frames", 1) if every_frame else 1
+    allow(count * image.height * image.width, environment)
+    frames = np.empty((count, image.height, image.width, len(mode)), np.uint8)
+    for index in range(count):
+        image.seek(index)
+        frames[index] = image.convert(mode)
+    return frames
 
 
 def _with_channels(pixels: Array, channels: int) -> Array:
-    """From grey or RGB, with or without alpha, to any of those."""
-    has_alpha, opaque = pixels.shape[-1] % 2 == 0, np.iinfo(pixels.dtype).max
-    colour = pixels[..., :-1] if has_alpha else pixels
-    if channels <= 2 and colour.shape[-1] == 3:
-        colour = ((colour @ _LUMA + (pixels.itemsize - 1) * 16384) >> 15).astype(pixels.dtype)[..., None]
-    colour = np.broadcast_to(colour, (*pixels.shape[:-1], 3 if channels > 2 else 1))
-    alpha = pixels[..., -1:] if has_alpha else np.full_like(pixels[..., :1], opaque)
-    return colour if channels % 2 else np.concatenate([colour, alpha], -1)
-
-
-def _frames(data: bytes, channels: int, environment: Environment) -> Array:
-    """[frames, height, width, channels], of uint8 or uint16."""
-    if not 0 <= channels <= 4:
-        raise InvalidArgumentError(f"an image cannot have {channels} channels")
-    if data.startswith(_JPEG):
-        return _jpeg(data, channels, environment)[None]
-    image = _opened(data, environment)
-    if data.startswith(_PNG):
-        own = _PNG_CHANNELS[data[25]] + ("transparency" in image.info and data[25] == 3)
-        mode = "LA" if own <= 2 else "RGBA"
-        pixels = _deep_png(data, environment) if data[24] == 16 else np.asarray(image.convert(mode))
-        return _with_channels(pixels, channels or own)[None]
-    own = 3 if image.format == "GIF" else {"L": 1, "RGBA": 4}.get(image.mode, 3)
-    frames = []
-    for frame in range(getattr(image, "n_frames", 1)):
-        image.seek(frame)
-        frames.append(np.asarray(image.convert("RGBA")))
-    return _with_channels(np.stack(frames), channels or own)
+    """From grey, RGB or RGBA."""
+    if channels in (0, pixels.shape[-1]):
+        return pixels
+    if channels < 3:
+        raise InvalidArgumentError(f"channels must be 0, 3 or 4 for a GIF, BMP or WebP image, not {channels}")
+    colour = pixels.repeat(3, -1) if pixels.shape[-1] == 1 else pixels[..., :3]
+    return colour if channels == 3 else with_alpha(colour, 255)
 
 
 def _as_dtype(pixels: Array, dtype: str) -> Array:
-    if require_choice(dtype, "the dtype", "uint8", "uint16", "float32") == "float32":
+    if dtype == "float32":
         return pixels * np.float32(1 / np.iinfo(pixels.dtype).max)
     if pixels.dtype == dtype:
         return pixels
-    return pixels.astype(np.uint16) * 257 if dtype == "uint16" else (pixels >> 8).astype(np.uint8)
+    return pixels.astype(np.uint16) << 8 if dtype == "uint16" else (pixels >> 8).astype(np.uint8)
+
+
+def _decode(contents: Array, channels: int, dtype: str, every_frame: bool, environment: Environment) -> Array:
+    """[height, width, channels], with an axis of frames before them for a GIF or a WebP."""
+    data = one_string(contents, "the image")
+    require_choice(dtype, "the dtype", "uint8", "uint16", "float32")
+    if not 0 <= channels <= 4:
+        raise InvalidArgumentError(f"an image cannot have {channels} channels")
+    if data.startswith(jpeg.SIGNATURE):
+        pixels = jpeg.read(data, channels, environment)
+    elif data.startswith(png.SIGNATURE):
+        pixels = png.read(data, channels, environment)
+        if pixels.itemsize == 1 and dtype != "uint8":  # only a PNG's white stays the largest value
+            pixels = pixels.astype(np.uint16) * 257
+    elif data.startswith(gif.SIGNATURE):
+        pixels = gif.read(data, every_frame, environment)
+    elif data.startswith(b"BM"):
+        pixels = _bmp(data, environment)
+    elif data.startswith(b"RIFF") and data[8:12] == b"WEBP":
+        pixels = _webp(data, every_frame, environment)
+    else:
+        raise InvalidArgumentError("the string is not a JPEG, PNG, GIF, BMP or WebP image")
+    return _as_dtype(_with_channels(pixels, channels), dtype)
 
 
 @op("DecodeImage", outputs="dtype")
@@ -112,22 +96,27 @@ def decode_image(
     expand_animations: bool = True,
     environment: Environment,
 ) -> Array:
-    data = one_string(contents, "the image")
-    frames = _as_dtype(_frames(data, channels, environment), dtype)
-    return frames if expand_animations and (data.startswith(b"GIF") or len(frames) > 1) else frames[0]
+    pixels = _decode(contents, channels, dtype, expand_animations, environment)
+    return pixels if expand_animations or pixels.ndim == 3 else pixels[0]
 
 
 @op("DecodePng", "DecodeBmp", outputs="dtype")
 def decode_still(contents: Array, *, channels: int = 0, dtype: str = "uint8", environment: Environment) -> Array:
-    frames = _frames(one_string(contents, "the image"), channels, environment)
-    if len(frames) > 1:
-        raise InvalidArgumentError(f"the image has {len(frames)} frames, which only DecodeGif and DecodeImage take")
-    return _as_dtype(frames[0], dtype)
+    pixels = _decode(contents, channels, dtype, True, environment)
+    if pixels.ndim == 4 and len(pixels) > 1:
+        raise InvalidArgumentError(f"the image has {len(pixels)} frames, which only DecodeGif and DecodeImage take")
+    return pixels.reshape(pixels.shape[-3:])
+
+
+@op("DecodeWebP", outputs="dtype")
+def decode_frames(contents: Array, *, channels: int = 0, dtype: str = "uint8", environment: Environment) -> Array:
+    pixels = _decode(contents, channels, dtype, True, environment)
+    return pixels if pixels.ndim == 4 else pixels[None]
 
 
 @op("DecodeGif", outputs="uint8")
 def decode_gif(contents: Array, *, environment: Environment) -> Array:
-    return _as_dtype(_frames(one_string(contents, "the image"), 3, environment), "uint8")
+    return decode_frames(contents, channels=3, environment=environment)
 
 
 @op("DecodeJpeg", "DecodeAndCropJpeg", outputs="uint8")
@@ -138,14 +127,21 @@ def decode_jpeg(
     channels: int = 0,
     ratio: int = 1,
     fancy_upscaling: bool = True,
+    try_recover_truncated: bool = False,
     dct_method: str = "",
     environment: Environment,
 ) -> Array:
     data = one_string(contents, "the image")
-    if not data.startswith(_JPEG) and window is None:
+    if not data.startswith(jpeg.SIGNATURE) and window is None:
         return decode_still(contents, channels=channels, environment=environment)
-    pixels = _jpeg(data, channels, environment, ratio, fancy_upscaling, dct_method)
-    top, left, height, width = (0, 0, *pixels.shape[:2]) if window is None else window.tolist()
+    pixels = jpeg.read(
+        data, channels, environment, ratio=ratio, fancy=fancy_upscaling, dct=dct_method, recover=try_recover_truncated
+    )
+    if window is None:
+        return pixels
+    if window.shape != (4,):
+        raise InvalidArgumentError("the window must be a vector of four numbers")
+    top, left, height, width = window.tolist()
     if min(top, left, height - 1, width - 1) < 0 or top + height > len(pixels) or left + width > pixels.shape[1]:
         raise InvalidArgumentError(f"the window does not fit an image of {list(pixels.shape[:2])}")
     return pixels[top : top + height, left : left + width]
@@ -153,5 +149,5 @@ def decode_jpeg(
 
 @op("ExtractJpegShape", outputs="output_type")
 def jpeg_shape(contents: Array, *, output_type: str = "int32") -> Array:
-    header = require("simplejpeg", "images", "reading a JPEG").decode_jpeg_header(one_string(contents, "the image"))
-    return np.array([*header[:2], {"Gray": 1, "CMYK": 4, "YCCK": 4}.get(header[2], 3)], output_type)
+    header = jpeg.Header(one_string(contents, "the image"))
+    return np.array([header.height, header.width, header.components], output_type)
