@@ -1,5 +1,6 @@
 """The signature of a graph whose file states none."""
 
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 
@@ -15,6 +16,8 @@ _EFFECT_OPS = (
 )  # fmt: skip
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+# TensorFlow's name for the placeholder that stands in for a loop's or a branch's variable once that is a constant.
+_LEFT_BY_FREEZING = re.compile(r"(^|/)unused_control_flow_input(_\d+)*$")
 # The last op of an input pipeline.
 _PIPELINE_OPS = frozenset(
     ["IteratorGetNext", "IteratorGetNextSync"]
@@ -63,7 +66,8 @@ def _downstream(ops: Mapping[str, str], users: Mapping[str, list[str]], sources:
 def _signature(graph: GraphDef, ops: Mapping[str, str], consumed: Container[str]) -> SignatureDef:
     ends = [name for name, op in ops.items() if name not in consumed and not op.startswith(_EFFECT_OPS)]
     ends = [name for name in ends if ops[name] not in ("Const", "Placeholder")] or ends
-    fed = {name: Port(name) for name, op in ops.items() if op in _PLACEHOLDERS}
+    placeholders = [name for name, op in ops.items() if op in _PLACEHOLDERS]
+    fed = {name: Port(name) for name in placeholders if name in consumed or not _LEFT_BY_FREEZING.search(name)}
     if not _PIPELINE_OPS.isdisjoint(ops.values()):
         ends, fed = _without_pipelines(graph, ops, ends)
     return SignatureDef(fed, {name: Port(name) for name in ends})

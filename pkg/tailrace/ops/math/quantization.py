@@ -13,7 +13,7 @@ from tailrace.ops.numeric import FLOAT, INTEGER, axis_index, scalar_integer, wid
 _MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
 
 
-def _round_half_away(x: Array) -> Array:
+def round_half_away(x: Array) -> Array:
     whole = np.trunc(x)
     return whole + np.trunc((x - whole) * np.float32(2))
 
@@ -21,7 +21,7 @@ def _round_half_away(x: Array) -> Array:
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "HALF_TO_EVEN": np.rint,
     "HALF_UP": lambda x: np.floor(x + np.float32(0.5)),
-    "HALF_AWAY_FROM_ZERO": _round_half_away,
+    "HALF_AWAY_FROM_ZERO": round_half_away,
 }
 
 
@@ -47,7 +47,7 @@ def _fake_quantize(x: Array, low: Array, high: Array, num_bits: int, narrow_rang
     first, last, half = np.float32(narrow_range), np.float32(2**num_bits - 1), np.float32(0.5)
     step, inverse = (high - low) / (last - first), (last - first) / (high - low)
     # The range moves so that zero is one of its levels.
-    zero = _round_half_away(np.clip(first - low / step, first, last))
+    zero = round_half_away(np.clip(first - low / step, first, last))
     bottom, top = (first - zero) * step, (last - zero) * step
     shifted = np.maximum(np.minimum(widened(x, FLOAT), top), bottom) - bottom
     levels = np.floor(shifted * inverse - np.floor(half - bottom * inverse) + half)
@@ -176,7 +176,7 @@ def dequantize(
     if mode == "MIN_COMBINED":
         result = (values - first) * step + low
     elif mode == "MIN_FIRST":
-        result = np.where(low == high, low, _round_half_away(low / step) * step) - first * step + values * step
+        result = np.where(low == high, low, round_half_away(low / step) * step) - first * step + values * step
     else:
         result = values * (np.maximum(low / (first + np.float32(narrow_range)), high / last) if first else high / last)
     return np.asarray(result).astype(numpy_dtype(dtype))
@@ -207,9 +207,9 @@ def quantize(
     high = np.maximum(np.maximum(high, low + least_width), np.float32(0))
     scale = (last - first) / (high - low)
     if mode == "MIN_COMBINED":
-        levels = _round_half_away((np.clip(x, low, high) - low) * scale + first)
+        levels = round_half_away((np.clip(x, low, high) - low) * scale + first)
     elif mode == "MIN_FIRST":
-        levels = _round_half_away(x * scale) - _round_half_away(low * scale) + first
+        levels = round_half_away(x * scale) - _round_half_away(low * scale) + first
     else:
         first += np.float32(narrow_range)
         scale = _symmetric_scale(low, high, first, last)[0]

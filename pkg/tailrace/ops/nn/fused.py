@@ -90,3 +90,28 @@ def fused_matmul(
 ) -> Value:
     y = build("MatMul", a, b, transpose_a=transpose_a, transpose_b=transpose_b)
     return _follow(build, y, arguments, fused_ops, leakyrelu_alpha, epsilon=epsilon, data_format="NHWC")
+
+
+@composite_op("FusedPadConv2D", inputs=3)
+def pad_and_convolve(
+    build: Builder, x: Value, paddings: Value, weights: Value, *, mode: str, strides: Sequence[int], padding: str
+) -> Value:
+    return build("Conv2D", build("MirrorPad", x, paddings, mode=mode), weights, strides=strides, padding=padding)
+
+
+@composite_op("FusedResizeAndPadConv2D", inputs=4)
+def resize_pad_and_convolve(
+    build: Builder,
+    x: Value,
+    size: Value,
+    paddings: Value,
+    weights: Value,
+    *,
+    T: str,
+    mode: str,
+    strides: Sequence[int],
+    padding: str,
+    resize_align_corners: bool = False,
+) -> Value:
+    resized = build("Cast", build("ResizeBilinear", x, size, align_corners=resize_align_corners), DstT=T)
+    return pad_and_convolve(build, resized, paddings, weights, mode=mode, strides=strides, padding=padding)

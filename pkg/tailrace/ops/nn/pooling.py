@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -173,12 +174,19 @@ def dilation_2d(x: Array, weights: Array, *, strides: Ints, rates: Ints, padding
     return best
 
 
+def _patches(x: Array, patch: Window) -> Array:
+    grid = (len(x), *output_sizes(patch, x.shape[1:-1]))
+    patches = np.empty((*grid, *patch.sizes, x.shape[-1]), x.dtype)
+    for tap, seen in taps(x, patch) if patches.size else ():
+        patches[(..., *tap, slice(None))] = seen
+    return patches.reshape(*grid, prod(patch.sizes) * x.shape[-1])
+
+
 @op("ExtractImagePatches")
 def extract_image_patches(images: Array, *, ksizes: Ints, strides: Ints, rates: Ints, padding: str) -> Array:
-    batch, height, width, channels = require_rank(images, 4, "the images").shape
-    patch = window(2, strides, padding, sizes=ksizes, dilations=rates)
-    grid = (batch, *output_sizes(patch, (height, width)))
-    patches = np.empty((*grid, *patch.sizes, channels), images.dtype)
-    for (row, column), seen in taps(images, patch) if patches.size else ():
-        patches[:, :, :, row, column] = seen
-    return patches.reshape(*grid, patch.sizes[0] * patch.sizes[1] * channels)
+    return _patches(require_rank(images, 4, "the images"), window(2, strides, padding, sizes=ksizes, dilations=rates))
+
+
+@op("ExtractVolumePatches")
+def extract_volume_patches(volumes: Array, *, ksizes: Ints, strides: Ints, padding: str) -> Array:
+    return _patches(require_rank(volumes, 5, "the input"), window(3, strides, padding, sizes=ksizes))
