@@ -142,3 +142,11 @@ def test_the_descriptor_set_has_the_fields_of_the_proto_file():
     source = Path(__file__).parents[2] / "pkg/tailrace/formats/proto/tensorflow.proto"
     declared = re.findall(r"(\w+) = (\d+);", source.read_text())
     assert sorted(numbered_names(described)) == sorted(declared), "run scripts/compile_proto.py"
+
+
+@pytest.mark.parametrize("op", ["Assign", "AssignSub"])
+def test_a_graph_frozen_in_training_mode_is_named(op):
+    graph = Graph()
+    update = graph.node(op, graph.const(np.float32(1)), graph.placeholder("x"), T="float32")
+    with pytest.raises(tailrace.InvalidArgumentError, match="frozen in training mode"):
+        graph.load().execute({"x": np.float32(1)}, update)

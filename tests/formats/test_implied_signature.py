@@ -43,3 +43,9 @@ def test_a_training_graph_serves_what_it_has_learnt():
     }
     ops, inputs = {name: row[0] for name, row in nodes.items()}, {name: row[1:] for name, row in nodes.items()}
     assert [[*side] for side in serving_signature(None, ops, inputs)] == [["x"], ["y"]]
+
+
+def test_what_freezing_leaves_of_a_loops_variables_is_no_input():
+    names = ["x", "spare", "unused_control_flow_input", "import/unused_control_flow_input_12"]
+    nodes = [*(node(name, "Placeholder", dtype=FLOAT) for name in names), node("y", "Neg", "x", T=FLOAT)]
+    assert set(tailrace.load({"g.pb.txt": "".join(nodes).encode()}).inputs) == {"x", "spare"}

@@ -128,3 +128,22 @@ def test_a_linked_main_file_does_not_open_the_folders_beside_it(tmp_path):
     (tmp_path / "model" / "shard0").symlink_to("../private/key")
     with pytest.raises(ModelFormatError, match="link that leads outside"):
         read_model(tmp_path / "model")
+
+
+def in_folder(folder, files):
+    return {folder + name: data for name, data in files.items()}
+
+
+def test_the_highest_version_is_loaded(tmp_path):
+    files = {"9/model.json": b"", "notes/a.txt": b"", **in_folder("10/", scaling_model())}
+    assert weight_of(files) == weight_of(write_files(tmp_path, files)) == WEIGHT
+
+
+def test_an_export_comes_before_the_weights_beside_it():
+    files = {"config.json": b"{}", "tf_model.h5": b"\x89HDF\r\n\x1a\n", **in_folder("saved_model/1/", scaling_model())}
+    assert weight_of(files) == WEIGHT
+
+
+def test_the_chunked_form_is_named():
+    with pytest.raises(ModelFormatError, match=r"saved_model\.cpb is the chunked form"):
+        read_model({"saved_model.cpb": b"x", "fingerprint.pb": b"x"})

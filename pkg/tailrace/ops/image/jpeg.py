@@ -55,8 +55,10 @@ def read(
         raise InvalidArgumentError("a JPEG's channels must be 0, 1 or 3, and its ratio 1, 2, 4 or 8")
     header = Header(data)
     allow(header.height * header.width, environment)
-    if data.rfind(_END, header.end) < 0 and not recover:
-        raise InvalidArgumentError("the JPEG is cut short")
+    if data.rfind(_END, header.end) < 0:
+        if not recover:
+            raise InvalidArgumentError("the JPEG is cut short")
+        data += _END
     is_fast = require_choice(dct, "dct_method", "", "INTEGER_FAST", "INTEGER_ACCURATE") != "INTEGER_ACCURATE"
     options: dict[str, Any] = {"fastdct": is_fast, "fastupsample": not fancy, "strict": False}
     if ratio > 1:

@@ -11,7 +11,7 @@ from tailrace.ops.definition import op
 from tailrace.ops.numeric import require_rank
 from tailrace.ops.random import philox
 from tailrace.ops.random.philox import Stream
-from tailrace.ops.random.sampling import next_stream, seeded
+from tailrace.ops.random.streams import next_stream, seeded
 from tailrace.ops.text.items import require_choice
 from tailrace.runtime.environment import Environment
 

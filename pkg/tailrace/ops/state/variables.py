@@ -120,8 +120,23 @@ def assign_resource(build: Builder, variable: Value, value: Value, *, validate_s
     return ()
 
 
+@op("_AssignFrozen", state="reads")
+def refuse_frozen(constant: Array) -> Array:
+    """Only when it runs, as a graph may have it in a branch that serving never takes."""
+    raise InvalidArgumentError(
+        "it assigns to a variable that freezing made a constant, so the graph was frozen in training mode: "
+        "build it for inference, as with `training=False`, and freeze it again"
+    )
+
+
+def _is_frozen(variable: Value) -> bool:
+    return variable.dtype not in (None, "resource", *REFERENCES)
+
+
 @composite_op("Assign", inputs=2, references=1)
 def assign(build: Builder, variable: Value, value: Value, *, validate_shape: bool = True) -> Value:
+    if _is_frozen(variable):
+        return build("_AssignFrozen", variable, T=variable.dtype)
     assign_resource(build, variable, value, validate_shape=validate_shape)
     return variable
 
@@ -135,6 +150,8 @@ def _define_update(reference_op: str, resource_op: str, inputs: int, change: Cal
 
     @composite_op(reference_op, inputs=inputs, references=1)
     def update_reference(build: Builder, variable: Value, *operands: Value) -> Value:
+        if _is_frozen(variable):
+            return build("_AssignFrozen", variable, T=variable.dtype)
         update_resource(build, variable, *operands)
         return variable
 
