@@ -6,6 +6,8 @@ import pytest
 from google.protobuf import descriptor_pb2, text_format
 from numpy.testing import assert_array_equal
 
+import tailrace
+from support.graphs import Graph
 from tailrace.errors import ModelFormatError, TailraceError
 from tailrace.formats import read_model
 from tailrace.formats.definitions import Port, Ref, read_tensor

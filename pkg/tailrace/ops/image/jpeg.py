@@ -8,6 +8,7 @@ import numpy as np
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.extras import require
+from tailrace.ops.image import cut_jpeg
 from tailrace.ops.image.pictures import allow
 from tailrace.ops.text.items import require_choice
 from tailrace.runtime.environment import Environment
@@ -15,7 +16,8 @@ from tailrace.runtime.environment import Environment
 SIGNATURE = b"\xff\xd8\xff"
 _END = b"\xff\xd9"
 _SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # a marker that a length follows
-_SCAN, _ADOBE = 0xDA, 0xEE
+_HUFFMAN, _SCAN, _RESTARTS, _ADOBE = 0xC4, 0xDA, 0xDD, 0xEE
+_MOST_HUFFMAN_BYTES = 8 * (17 + 256)  # eight full tables
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
@@ -26,10 +28,12 @@ class Header:
         self.height = self.width = self.components = 0
         self.is_adobe = False
         self.end = 2
+        self.segments: dict[int, list[slice]] = {}
         while data.startswith(SIGNATURE) and (found := _SEGMENT.search(data, self.end)):
             at = found.end()
             marker, start = data[at - 1], data[at + 2 : at + 8]
             self.end = at + int.from_bytes(data[at : at + 2], "big")
+            self.segments.setdefault(marker, []).append(slice(at + 2, self.end))
             if marker in _FRAMES and len(start) == 6:
                 self.height, self.width = int.from_bytes(start[1:3], "big"), int.from_bytes(start[3:5], "big")
                 self.components = start[5]
@@ -38,6 +42,28 @@ class Header:
             elif marker == _SCAN and self.height and self.width:
                 return
         raise InvalidArgumentError("the string is not a JPEG, or its header is damaged or cut short")
+
+
+def _continuation(data: bytes, header: Header) -> bytes:
+    """Nothing, unless the file has one sequential scan and no restart markers."""
+    parts = {marker: [data[each] for each in spans] for marker, spans in header.segments.items()}
+    frames, scan = parts.get(0xC0) or parts.get(0xC1), parts[_SCAN][0]
+    definitions = b"".join(parts.get(_HUFFMAN, []))
+    if not frames or any(parts.get(_RESTARTS, [b""])[-1]) or len(definitions) > _MOST_HUFFMAN_BYTES:
+        return b""
+    if len(scan) != 4 + 2 * header.components or header.end >= len(data):
+        return b""
+    tables = cut_jpeg.huffman_tables(definitions)
+    samplings = [(1, 1)] if header.components == 1 else [divmod(each, 16) for each in frames[0][7::3]]
+    chosen = [(each >> 4, 16 + each % 16) for each in scan[2:-3:2]]
+    if not samplings or not all(0 < across * down <= 10 for across, down in samplings):
+        return b""
+    if not all(key in tables for pair in chosen for key in pair):
+        return b""
+    blocks = [(tables[dc], tables[ac]) for (dc, ac), (across, down) in zip(chosen, samplings) for _ in range(across * down)]
+    across, down = map(max, zip(*samplings))
+    units = -(-header.width // (8 * across)) * -(-header.height // (8 * down))
+    return cut_jpeg.repeated_bytes(data, header.end, blocks, units)
 
 
 def read(
@@ -58,7 +84,7 @@ def read(
     if data.rfind(_END, header.end) < 0:
         if not recover:
             raise InvalidArgumentError("the JPEG is cut short")
-        data += _END
+        data += _continuation(data, header) + _END
     is_fast = require_choice(dct, "dct_method", "", "INTEGER_FAST", "INTEGER_ACCURATE") != "INTEGER_ACCURATE"
     options: dict[str, Any] = {"fastdct": is_fast, "fastupsample": not fancy, "strict": False}
     if ratio > 1:

@@ -30,9 +30,9 @@ def draw_boxes(images: Array, boxes: Array, colours: Array | None = None) -> Arr
         raise InvalidArgumentError("the images must have 1, 3 or 4 channels, and the boxes be [batch, boxes, 4]")
     if colours is not None and require_rank(colours, 2, "the colours").shape[1] < depth:
         raise InvalidArgumentError(f"each colour must have at least {depth} channels")
-    table = np.array(_COLOURS if colours is None or not len(colours) else colours, np.float32)[:, :depth]
-    if depth == 1:
-        table[:] = 1
+    if colours is None or not len(colours):
+        colours = np.array(_COLOURS if depth > 1 else [[1]], np.float32)
+    table = colours[:, :depth]
     drawn = images.copy()
     corners = (boxes * np.array([height - 1, width - 1] * 2, np.float32)).astype(np.int64)
     for image, own in zip(drawn, corners.tolist()):

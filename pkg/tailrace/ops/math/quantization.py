@@ -209,7 +209,7 @@ def quantize(
     if mode == "MIN_COMBINED":
         levels = round_half_away((np.clip(x, low, high) - low) * scale + first)
     elif mode == "MIN_FIRST":
-        levels = round_half_away(x * scale) - _round_half_away(low * scale) + first
+        levels = round_half_away(x * scale) - round_half_away(low * scale) + first
     else:
         first += np.float32(narrow_range)
         scale = _symmetric_scale(low, high, first, last)[0]
