@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, text_format
 from numpy.testing import assert_array_equal
+from support.graphs import Graph
 
 import tailrace
-from support.graphs import Graph
 from tailrace.errors import ModelFormatError, TailraceError
 from tailrace.formats import read_model
 from tailrace.formats.definitions import Port, Ref, read_tensor

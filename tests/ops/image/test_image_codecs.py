@@ -24,7 +24,14 @@ def decode(data, op="DecodeImage", **attrs):
 
 
 def with_chunk(png, name, body, damage=0):
-    return png[:33] + struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body) ^ damage) + png[33:]
+    return (
+        png[:33]
+        + struct.pack(">I", len(body))
+        + name
+        + body
+        + struct.pack(">I", zlib.crc32(name + body) ^ damage)
+        + png[33:]
+    )
 
 
 def test_data_after_a_jpeg_is_ignored():

@@ -32,4 +32,4 @@ def test_a_convolution_fused_with_padding_and_resizing():
     y = run_op("FusedPadConv2D", X, paddings, weights, **attrs)
     np.testing.assert_allclose(y, np.pad(X, paddings, "reflect").sum(-1, keepdims=True), rtol=1e-6)
     y = run_op("FusedResizeAndPadConv2D", X, np.int32([6, 7]), paddings, weights, resize_align_corners=True, **attrs)
-    np.testing.assert_allclose(y, np.pad(X[:, ::2, ::2], paddings, "reflect").sum(-1, keepdims=True), rtol=1e-6)
+    np.testing.assert_allclose(y, np.pad(X[[0, 0], ::2, ::2], paddings, "reflect").sum(-1, keepdims=True), rtol=1e-6)

@@ -60,7 +60,9 @@ def _continuation(data: bytes, header: Header) -> bytes:
         return b""
     if not all(key in tables for pair in chosen for key in pair):
         return b""
-    blocks = [(tables[dc], tables[ac]) for (dc, ac), (across, down) in zip(chosen, samplings) for _ in range(across * down)]
+    blocks = [
+        (tables[dc], tables[ac]) for (dc, ac), (across, down) in zip(chosen, samplings) for _ in range(across * down)
+    ]
     across, down = map(max, zip(*samplings))
     units = -(-header.width // (8 * across)) * -(-header.height // (8 * down))
     return cut_jpeg.repeated_bytes(data, header.end, blocks, units)

@@ -73,7 +73,9 @@ def _define_glimpse(name: str, always_around_offset: bool) -> None:
         batch, height, width, depth = require_rank(images, 4, "the images").shape
         if size.shape != (2,) or size.min() < 0 or offsets.shape != (batch, 2) or not height * width:
             raise InvalidArgumentError("the size must be two lengths, the offsets [batch, 2], and the images not empty")
-        noise = require_choice(noise or ("uniform" if uniform_noise else "gaussian"), "noise", "uniform", "gaussian", "zero")
+        noise = require_choice(
+            noise or ("uniform" if uniform_noise else "gaussian"), "noise", "uniform", "gaussian", "zero"
+        )
         extent = np.array([height, width], np.float32)
         corners = offsets * extent if normalized else offsets
         is_around = always_around_offset or (normalized and centered)
@@ -154,7 +156,9 @@ def sample_crop(
     covered = np.array(min_object_covered, np.float32) if covered is None else covered
     aspects, areas = np.array(aspect_ratio_range, np.float32), np.array(area_range, np.float32)
     if size.shape != (3,) or size[:2].min() < 0 or covered.ndim or covered < 0 or max_attempts < 1:
-        raise InvalidArgumentError("image_size must be 3 lengths, min_object_covered a fraction, and max_attempts positive")
+        raise InvalidArgumentError(
+            "image_size must be 3 lengths, min_object_covered a fraction, and max_attempts positive"
+        )
     if aspects.shape != (2,) or areas.shape != (2,) or min(*aspects, *areas) <= 0 or areas.max() > 1:
         raise InvalidArgumentError("each range must be two positive numbers, and those of the area at most 1")
     if require_rank(boxes, 3, "the boxes").shape[2] != 4 or not ((boxes >= 0) & (boxes <= 1)).all():

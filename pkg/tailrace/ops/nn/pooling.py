@@ -178,7 +178,7 @@ def _patches(x: Array, patch: Window) -> Array:
     grid = (len(x), *output_sizes(patch, x.shape[1:-1]))
     patches = np.empty((*grid, *patch.sizes, x.shape[-1]), x.dtype)
     for tap, seen in taps(x, patch) if patches.size else ():
-        patches[(..., *tap, slice(None))] = seen
+        patches[(slice(None),) * len(grid) + tap] = seen
     return patches.reshape(*grid, prod(patch.sizes) * x.shape[-1])
 
 
