@@ -38,7 +38,7 @@ MODULES = {
         FFT FFT2D FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D RFFT RFFT2D RFFT3D
     """,
     "audio.wav": """
-        DecodeWav
+        DecodeWav EncodeWav
     """,
     "control.basic": """
         Assert Const ControlTrigger DebugGradientIdentity DeepCopy GuaranteeConst HostConst Identity IdentityN LoopCond
@@ -80,10 +80,17 @@ MODULES = {
         TensorSliceDataset UnbatchDataset WindowDataset ZipDataset
     """,
     "image.codecs": """
-        DecodeAndCropJpeg DecodeBmp DecodeGif DecodeImage DecodeJpeg DecodePng ExtractJpegShape
+        DecodeAndCropJpeg DecodeBmp DecodeGif DecodeImage DecodeJpeg DecodePng DecodeWebP ExtractJpegShape
     """,
     "image.color": """
         AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB RGBToHSV
+    """,
+    "image.encoders": """
+        EncodeJpeg EncodeJpegVariableQuality EncodePng
+    """,
+    "image.regions": """
+        DrawBoundingBoxes DrawBoundingBoxesV2 ExtractGlimpse ExtractGlimpseV2 SampleDistortedBoundingBox
+        SampleDistortedBoundingBoxV2 StatelessSampleDistortedBoundingBox
     """,
     "image.resampling": """
         ImageProjectiveTransformV2 ImageProjectiveTransformV3 ResizeArea ResizeBicubic ScaleAndTranslate
@@ -103,6 +110,12 @@ MODULES = {
         PopulationCount Pow Prelu RealDiv Reciprocal Relu Relu6 RightShift Rint Round Rsqrt Select SelectV2 Selu Sigmoid
         Sign Sin Sinh Softplus Softsign Sqrt Square SquaredDifference Sub Tan Tanh TruncateDiv TruncateMod Xdivy Xlog1py
         Xlogy
+    """,
+    "math.eight_bit": """
+        QuantizeDownAndShrinkRange QuantizedAdd QuantizedAvgPool QuantizedBatchNormWithGlobalNormalization
+        QuantizedBiasAdd QuantizedConcat QuantizedConv2D QuantizedInstanceNorm QuantizedMatMul QuantizedMaxPool
+        QuantizedMul QuantizedRelu QuantizedRelu6 QuantizedReshape QuantizedResizeBilinear RequantizationRange
+        Requantize
     """,
     "math.linear_algebra": """
         Cholesky MatrixDeterminant MatrixInverse MatrixSolve MatrixTriangularSolve
@@ -140,8 +153,12 @@ MODULES = {
         CudnnRNN CudnnRNNCanonicalToParams CudnnRNNCanonicalToParamsV2 CudnnRNNParamsSize CudnnRNNParamsToCanonical
         CudnnRNNParamsToCanonicalV2 CudnnRNNV2 CudnnRNNV3
     """,
+    "nn.fractional": """
+        FractionalAvgPool FractionalMaxPool
+    """,
     "nn.fused": """
-        FusedDepthwiseConv2dNative _FusedConv2D _FusedDepthwiseConv2dNative _FusedMatMul
+        FusedDepthwiseConv2dNative FusedPadConv2D FusedResizeAndPadConv2D _FusedConv2D _FusedDepthwiseConv2dNative
+        _FusedMatMul
     """,
     "nn.layers": """
         _Activation _Chain _Layer
@@ -150,7 +167,8 @@ MODULES = {
         BatchNormWithGlobalNormalization FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 LRN
     """,
     "nn.pooling": """
-        AvgPool AvgPool3D Dilation2D ExtractImagePatches MaxPool MaxPool3D MaxPoolV2 MaxPoolWithArgmax
+        AvgPool AvgPool3D Dilation2D ExtractImagePatches ExtractVolumePatches MaxPool MaxPool3D MaxPoolV2
+        MaxPoolWithArgmax
     """,
     "nn.recurrent": """
         BlockLSTM BlockLSTMV2 CTCGreedyDecoder GRUBlockCell LSTMBlockCell
@@ -222,7 +240,7 @@ MODULES = {
         ResourceScatterSub ResourceScatterUpdate ResourceStridedSliceAssign ScatterAdd ScatterDiv ScatterMax ScatterMin
         ScatterMul ScatterNdAdd ScatterNdMax ScatterNdMin ScatterNdSub ScatterNdUpdate ScatterSub ScatterUpdate
         StridedSliceAssign TemporaryVariable VarHandleOp VarIsInitializedOp Variable VariableShape VariableV2
-        _ReadVariable _SameShape _ScatterRows _WriteVariable
+        _AssignFrozen _ReadVariable _SameShape _ScatterRows _WriteVariable
     """,
     "text.formatting": """
         AsString StringFormat StringToNumber

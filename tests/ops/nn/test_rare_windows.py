@@ -30,6 +30,6 @@ def test_a_convolution_fused_with_padding_and_resizing():
     paddings, weights = np.int32([[0, 0], [1, 2], [2, 0], [0, 0]]), np.ones((1, 1, 3, 1), np.float32)
     attrs = {"T": "float32", "mode": "REFLECT", "strides": [1, 1, 1, 1], "padding": "VALID"}
     y = run_op("FusedPadConv2D", X, paddings, weights, **attrs)
-    np.testing.assert_allclose(y, np.pad(X, paddings, "reflect").sum(-1, keepdims=True), rtol=1e-6)
+    np.testing.assert_allclose(y, np.pad(X[[0, 0]], paddings, "reflect").sum(-1, keepdims=True), rtol=1e-6)
     y = run_op("FusedResizeAndPadConv2D", X, np.int32([6, 7]), paddings, weights, resize_align_corners=True, **attrs)
     np.testing.assert_allclose(y, np.pad(X[[0, 0], ::2, ::2], paddings, "reflect").sum(-1, keepdims=True), rtol=1e-6)

@@ -96,6 +96,9 @@ def fused_matmul(
 def pad_and_convolve(
     build: Builder, x: Value, paddings: Value, weights: Value, *, mode: str, strides: Sequence[int], padding: str
 ) -> Value:
+    """TensorFlow's kernel reads the first image for every one of the batch, and these are its answers."""
+    start, one_image = (build.constant(np.array(each, np.int32)) for each in ([0, 0, 0, 0], [1, -1, -1, -1]))
+    x = build("BroadcastTo", build("Slice", x, start, one_image), build("Shape", x))
     return build("Conv2D", build("MirrorPad", x, paddings, mode=mode), weights, strides=strides, padding=padding)
 
 
@@ -113,8 +116,5 @@ def resize_pad_and_convolve(
     padding: str,
     resize_align_corners: bool = False,
 ) -> Value:
-    """TensorFlow's kernel reads the first image for every one of the batch, and these are its answers."""
-    start, one_image = (build.constant(np.array(each, np.int32)) for each in ([0, 0, 0, 0], [1, -1, -1, -1]))
-    x = build("BroadcastTo", build("Slice", x, start, one_image), build("Shape", x))
     resized = build("Cast", build("ResizeBilinear", x, size, align_corners=resize_align_corners), DstT=T)
     return pad_and_convolve(build, resized, paddings, weights, mode=mode, strides=strides, padding=padding)
