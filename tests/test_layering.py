@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parents[1] / "pkg" / "tailrace"
 ORDER = """
     _moved errors extras dtypes limits runtime.forking runtime.processors feeds runtime.registry profiling _core
     formats.files formats.definitions formats runtime ops formats.builder formats.keras graph
-    runtime.plans runtime.runner runtime.pickling signature model distributed __init__
+    runtime.plans runtime.runner runtime.pickling signature objects function_signature model distributed __init__
     cli __main__ _pyinstaller
 """.split()  # noqa: SIM905
 

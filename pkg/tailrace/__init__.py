@@ -18,6 +18,7 @@ from tailrace.errors import (
     TailraceError,
     UnsupportedOpError,
 )
+from tailrace.feeds.composites import Ragged, Sparse
 from tailrace.limits import Limits
 from tailrace.model import Model, load
 from tailrace.runtime.registry import OpNode, deregister_op, get_registered_op, register_op
@@ -46,8 +47,10 @@ __all__ = [
     "ModelFormatError",
     "OpNode",
     "Profile",
+    "Ragged",
     "ResourceManager",
     "Signature",
+    "Sparse",
     "StepProfile",
     "TailraceError",
     "TensorArray",

@@ -26,7 +26,7 @@ def load(
     source: Any,
     *,
     signature: str = DEFAULT_SIGNATURE,
-    tags: Sequence[str] = ("serve",),
+    tags: Sequence[str] | None = None,
     checkpoint: Any = None,
     threads: int | None = None,
     ops: Mapping[str, OpFunction] | None = None,
@@ -36,7 +36,8 @@ def load(
     """Open a model from a file, a folder, an archive, a file's bytes, or a mapping of relative names to bytes.
 
     `checkpoint` has the weights for a Keras architecture, or other variables for a SavedModel or a .meta graph.
-    `signature` is the one that `predict` calls. `threads` bounds the threads of one call, and is by default the
+    `signature` is the signature or the saved function that `predict` calls. Without `tags`, a SavedModel gives its sole
+    graph, or the one for serving. `threads` bounds the threads of one call, and is by default the
     cores that the process may use. `ops` registers ops for this model alone. `seed` makes random ops repeatable.
     """
     defined = [*REGISTRY.ops, *(ops or ())]
@@ -82,7 +83,9 @@ class Model:
 
     def _attach(self, owner: "_Owner") -> None:
         owner.model = weakref.ref(self)
-        self._runner, self._options = owner.runner, owner.options
+        self._owner, self._runner, self._options = owner, owner.runner, owner.options
+        self._root: Any = None
+        self._functions: dict[str, Signature] = {}
         definition, signature = self._runner.model, self._options["signature"]
         self._origin, self.metadata = definition.origin, definition.metadata
         self.signatures = {
@@ -91,13 +94,37 @@ class Model:
         self.signature_name: str = signature
         if signature == DEFAULT_SIGNATURE and len(self.signatures) == 1:
             (self.signature_name,) = self.signatures
+        elif signature == DEFAULT_SIGNATURE and definition.main_signature in self.signatures:
+            self.signature_name = str(definition.main_signature)
         elif signature != DEFAULT_SIGNATURE:  # a model without the default still serves `signatures` and `execute`
             self._signature()
 
     def _signature(self) -> Signature:
-        if self.signature_name not in self.signatures:
-            raise unknown_name(self._origin, "signature", self.signature_name, self.signatures)
-        return self.signatures[self.signature_name]
+        return self.signatures.get(self.signature_name) or self._signature_named(self.signature_name)
+
+    def _signature_named(self, name: str) -> Signature:
+        """Or the saved function at that path. In a model with no signature, the root stands for the default one."""
+        found = self.signatures.get(name) or self._functions.get(name)
+        if found is not None:
+            return found
+        if (
+            self._runner.model.objects is None
+            or not isinstance(name, str)
+            or (name == DEFAULT_SIGNATURE and self.signatures)
+        ):
+            raise unknown_name(self._origin, "signature", name, self.signatures)
+        from tailrace.function_signature import function_signature
+
+        return self._functions.setdefault(name, function_signature(name, self._runner, self._owner))
+
+    @property
+    def root(self) -> Any:
+        """What `tf.saved_model.load` returns: the saved object, with its children, variables and functions."""
+        if self._root is None:
+            from tailrace.objects import view
+
+            self._root = view(self._runner, self._owner, 0)
+        return self._root
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:

@@ -1,6 +1,6 @@
 """A named way to call a model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,8 @@ from tailrace._core.runtime.watch import Cancellation
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import InvalidArgumentError, out_of_memory, unknown_name
 from tailrace.feeds.columns import column_names, feeds_of
-from tailrace.formats.definitions import Port, SignatureDef
+from tailrace.feeds.conversion import REFUSALS, as_array
+from tailrace.formats.definitions import Entry, Port, SignatureDef
 from tailrace.runtime.runner import Key, Runner
 
 
@@ -20,9 +21,11 @@ class Signature:
     def __init__(self, name: str, definition: SignatureDef, runner: Runner, owner: Callable[[], Any]) -> None:
         self._owner = owner  # gives the Model
         self.name, self._definition, self._runner = name, definition, runner
+        self._source: str | Entry = name  # by which the runner knows it
         self._input_keys, self._output_keys = tuple(definition.inputs), tuple(definition.outputs)
         self._feeds = tuple(port.tensor for port in definition.inputs.values())
         self._fetches = tuple(port.tensor for port in definition.outputs.values())
+        self._has_aliases = definition.has_aliases
 
     @cached_property
     def inputs(self) -> dict[str, TensorSpec]:
@@ -33,7 +36,7 @@ class Signature:
         specs = self._specs(self._definition.outputs)
         if all(spec.shape is not None for spec in specs.values()):
             return specs
-        shapes = self._runner.result_shapes((self._feeds, self._fetches, self.name))
+        shapes = self._runner.result_shapes((self._feeds, self._fetches, self._source))
         for (key, spec), shape in zip(specs.items(), shapes):
             if spec.shape is None:
                 specs[key] = spec._replace(shape=shape)
@@ -75,7 +78,9 @@ class Signature:
             # An input that is left out may have a default, or be of no use to the outputs.
             keys, values = tuple(x), list(x.values())
             feeds = tuple(self._port(key, self._definition.inputs, "input").tensor for key in keys)
-        return (feeds, self._fetches, self.name), values
+        if self._has_aliases:
+            feeds, values = without_aliases(keys, feeds, values)
+        return (feeds, self._fetches, self._source), values
 
     def _by_key(self, x: Any) -> Mapping[str, Any]:
         if x is None or isinstance(x, Mapping):
@@ -117,7 +122,27 @@ class Signature:
         return f"<tailrace.Signature {self.name!r} {self.describe()}>"
 
 
+def without_aliases(keys: Sequence[str], feeds: Sequence[str], values: list[Any]) -> tuple[tuple[str, ...], list[Any]]:
+    """Where several keys name one tensor, any of them may be given, and those that are must agree."""
+    first: dict[str, int] = {}
+    for position, feed in enumerate(feeds):
+        earlier = first.setdefault(feed.removesuffix(":0"), position)
+        if values[earlier] is not values[position] and not _are_equal(values[earlier], values[position]):
+            raise InvalidArgumentError(
+                f"{keys[earlier]!r} and {keys[position]!r} are one tensor, but their values differ"
+            )
+    return tuple(feeds[position] for position in first.values()), [values[position] for position in first.values()]
+
+
+def _are_equal(one: Any, other: Any) -> bool:
+    try:
+        one, other = as_array(one), as_array(other)
+        return np.array_equal(one, other, equal_nan=one.dtype.kind == "f")
+    except REFUSALS:
+        return False
+
+
 def signature_of(model: Any, name: str) -> Signature:
     """Pickles name this function, so it must stay here."""
-    signature: Signature = model.signatures[name]
+    signature: Signature = model._signature_named(name)
     return signature

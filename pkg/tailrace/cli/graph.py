@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _draw(call: Call, feeds: dict[str, Any], timed: bool) -> list[dict[str, Any]]:
     try:
         feeds = feeds | arrays_of(find_samples(call, feeds))
-        key, values = call.key(feeds), feeds.values()
+        key, values = call.request(feeds)
         results = call.runner.run_unfused(key, values, seen := Recorder())
         outputs = {name: str(TensorSpec(result.dtype, result.shape)) for name, result in zip(call.outputs, results)}
         shapes = {(step.name, step.op): made for step, _, made, *_ in seen.samples() if made}
@@ -45,8 +45,9 @@ def _draw(call: Call, feeds: dict[str, Any], timed: bool) -> list[dict[str, Any]
             raise
         print(printable(f"tailrace: the page has no shapes, since a call fails: {error}"), file=sys.stderr)
         feeds, outputs, shapes, times = dict.fromkeys(call.inputs), dict.fromkeys(call.outputs, ""), {}, ()
+        key = call.key(call.inputs)
     inputs = {name: str(call.spec(name)) for name in feeds}
-    return outline(call.runner.lower(call.key(feeds)), inputs, outputs, shapes, times)
+    return outline(call.runner.lower(key), inputs, outputs, shapes, times)
 
 
 def main(arguments: argparse.Namespace) -> None:

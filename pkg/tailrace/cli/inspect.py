@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _facts(arguments: argparse.Namespace) -> dict[str, Any]:
     options = {"model": arguments.model, "checkpoint": arguments.checkpoint}
-    options["tags"] = arguments.tags.split(",") if arguments.tags != "serve" else None
+    options["tags"] = arguments.tags
     try:
         model = load_model(arguments)
     except ModelFormatError as error:
@@ -34,7 +34,7 @@ def _facts(arguments: argparse.Namespace) -> dict[str, Any]:
             raise error from None
         return checkpoint_facts(tailrace.open_checkpoint(arguments.model))
     with model:
-        return model_facts(model, {name: value for name, value in options.items() if value})
+        return model_facts(model, {name: value for name, value in options.items() if value is not None})
 
 
 def _names_checkpoint(path: str) -> bool:
@@ -93,9 +93,17 @@ def _model_lines(facts: dict[str, Any]) -> Iterator[str]:
         width = max(map(len, [*signature["inputs"], *signature["outputs"], ""]))
         for side, ports in signature.items():
             yield from (f"  {side[:-1]:6}  {key:{width}}  {_spec(spec)}" for key, spec in ports.items())
+    for name, traces in facts["functions"].items():
+        yield from ("", f"function {name}")
+        for number, trace in enumerate(traces):
+            yield f"  {number}: {trace['trace']}"
+            if trace["missing_ops"]:
+                yield f"     needs {', '.join(trace['missing_ops'])}"
+            if trace["error"]:
+                yield f"     cannot run: {trace['error']}"
     if "layers" in facts:
         yield from ("", *_layer_lines(facts["layers"]))
-    yield from ("", "ops")
+    yield from ("", "ops") if facts["ops"] else ()
     counts = ", ".join(f"{op}\N{NO-BREAK SPACE}{count}" for op, count in facts["ops"].items())
     yield from (f"  {line}".replace("\N{NO-BREAK SPACE}", " ") for line in textwrap.wrap(counts, 100))
     yield from ("", "tables") if facts["tables"] else ()
@@ -105,5 +113,10 @@ def _model_lines(facts: dict[str, Any]) -> Iterator[str]:
         source = f", from {about['from']}" if about["from"] else ""
         title = f"missing op {op} (node {about['node']}{source}). Define it, and pass the file as --plugin:"
         yield from _code(title, f"import tailrace\n\n{about['skeleton']}")
-    yield from () if facts["missing_ops"] else ("", "All of these ops are built in or registered.")
+    for dtype, node in facts["unsupported_dtypes"].items():
+        yield from ("", f"unsupported dtype {dtype} (node {node}): a call that needs this node is refused.")
+    if not facts["signatures"] and not facts["functions"]:
+        yield from ("", "This model has no signature and no function to call.")
+    elif not facts["missing_ops"] and not facts["unsupported_dtypes"]:
+        yield from ("", "All of these ops are built in or registered.")
     yield from _code("To run it from Python:", facts["snippet"]) if facts["snippet"] else ()

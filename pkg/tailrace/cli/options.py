@@ -17,6 +17,10 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def _tags(text: str) -> list[str]:
+    return [tag for tag in text.split(",") if tag]
+
+
 def _pixel_map(text: str) -> tuple[float, float]:
     """What 0 and 255 become."""
     try:
@@ -34,8 +38,16 @@ def _pixel_map(text: str) -> tuple[float, float]:
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model's file, or the folder that holds it")
     group = parser.add_argument_group("loading")
-    group.add_argument("--signature", default=DEFAULT_SIGNATURE, metavar="NAME", help="default: %(default)s")
-    group.add_argument("--tags", default="serve", metavar="A,B", help="of a SavedModel's graph (default: %(default)s)")
+    group.add_argument(
+        "--signature",
+        "--function",
+        default=DEFAULT_SIGNATURE,
+        metavar="NAME",
+        help="a signature, or a saved function as `inspect` lists it (default: %(default)s)",
+    )
+    group.add_argument(
+        "--tags", type=_tags, metavar="A,B", help="of a SavedModel's graph (default: its only one, or serve)"
+    )
     group.add_argument(
         "--checkpoint", metavar="PREFIX", help="restore this one in place of the model's own, or Keras weights"
     )
@@ -83,5 +95,5 @@ def _import_plugin(name: str) -> None:
 def load_model(arguments: argparse.Namespace) -> tailrace.Model:
     for name in arguments.plugin:
         _import_plugin(name)
-    options = {name: getattr(arguments, name) for name in ("signature", "checkpoint", "threads")}
-    return tailrace.load(arguments.model, tags=arguments.tags.split(","), **options)
+    options = {name: getattr(arguments, name) for name in ("signature", "tags", "checkpoint", "threads")}
+    return tailrace.load(arguments.model, **options)

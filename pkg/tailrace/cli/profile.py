@@ -32,9 +32,8 @@ def main(arguments: argparse.Namespace) -> None:
         feeds = read_feeds(call, arguments)
         samples = find_samples(call, feeds)
         feeds |= arrays_of(samples)
-        timed = profile(
-            lambda recorder: call.runner.run(call.key(feeds), feeds.values(), None, recorder), arguments.runs
-        )
+        key, values = call.request(feeds)
+        timed = profile(lambda recorder: call.runner.run(key, values, None, recorder), arguments.runs)
     for name, sample in samples.items():
         print(printable(f"made-up input {name}: {TensorSpec(sample.dtype, sample.shape)}"))
     print(timed.table(arguments.top))

@@ -1,5 +1,6 @@
 """Made-up inputs, for a model whose owner has none at hand."""
 
+import re
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -70,9 +71,31 @@ def guesses(inputs: Mapping[str, TensorSpec], small: bool = False) -> Iterator[d
             name: _sample(spec, side if is_image[name] else other_side, ranks.get(name, 0), plain)
             for name, spec in inputs.items()
         }
-        if tuple(guess.values()) not in seen:
-            seen.add(tuple(guess.values()))
-            yield guess
+        for variant in (guess | _structure(inputs, guess), guess):
+            if tuple(variant.values()) not in seen:
+                seen.add(tuple(variant.values()))
+                yield variant
+
+
+def _structure(inputs: Mapping[str, TensorSpec], guess: Mapping[str, Sample]) -> dict[str, Sample]:
+    """For the inputs that are named as the row splits of a ragged tensor, or the indices and shape of a sparse one."""
+    found = {}
+    for name, sample in guess.items():
+        match = re.fullmatch(r"(.+)[_/](\d+|dense_shape)", name)
+        if match is None or sample.dtype.kind != "i" or len(sample.shape) != 1:
+            continue
+        base, part = match.groups()
+        first = next((key for key in (base, f"{base}/0", f"{base}/indices") if key in guess and key != name), None)
+        if first is None or not guess[first].shape:
+            continue
+        if part in ("2", "dense_shape") and guess[first].shape[1:] == sample.shape == inputs[name].shape:
+            found[first] = guess[first]._replace(filler=0)
+            found[name] = sample._replace(filler=1)
+            found.pop(f"{base}_1", None)
+        else:
+            rows = sample.shape[0] - 1 if inputs[name].shape == sample.shape else 1
+            found[name] = Sample(sample.dtype, (rows + 1,), (0, *[guess[first].shape[0]] * rows))
+    return found
 
 
 def _try(call: Call, feeds: Mapping[str, Any]) -> None:

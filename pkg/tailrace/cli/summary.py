@@ -1,6 +1,7 @@
 """What `inspect` reports, as plain values."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -8,12 +9,15 @@ from tailrace.cli.call import Call
 from tailrace.cli.samples import find_samples, guesses
 from tailrace.cli.skeletons import skeleton
 from tailrace.dtypes import TensorSpec, dtype_name
-from tailrace.errors import TailraceError
-from tailrace.formats.definitions import CUSTOM_LAYER, LayerSummary, WeightsFile
-from tailrace.formats.nodes import DEFAULT_SIGNATURE
+from tailrace.errors import InvalidArgumentError, ModelFormatError, TailraceError
+from tailrace.formats.definitions import CUSTOM_LAYER, LayerSummary, NodeDef, Port, WeightsFile
+from tailrace.formats.nodes import DEFAULT_SIGNATURE, UNSUPPORTED_TYPES, node_name
+from tailrace.graph.control_flow import HANDLERS
 from tailrace.graph.ir import MISSING, Node
 from tailrace.graph.order import callees
 from tailrace.model import Model
+from tailrace.objects import object_graph
+from tailrace.ops.definition import find_op
 from tailrace.ops.origins import origin
 
 if TYPE_CHECKING:
@@ -24,27 +28,76 @@ def _spec(spec: TensorSpec) -> dict[str, Any]:
     return {"dtype": dtype_name(spec.dtype), "shape": spec.shape and list(spec.shape)}
 
 
-def _count_ops(call: Call, roots: list[str]) -> Counter[str]:
-    """The file's nodes that the signatures reach. A function's count once."""
-    graph, counts, functions = call.runner.model.graph, Counter[str](), set[str]()
-    scopes = [(graph.nodes, roots)]
-    for nodes, pending in scopes:
-        seen = set()
-        while pending:
-            name = pending.pop()
-            if name in nodes and name not in seen:
-                seen.add(name)
-                counts[nodes[name].attrs["layer"].kind if nodes[name].op == CUSTOM_LAYER else nodes[name].op] += 1
-                pending += [*nodes[name].controls, *(ref.node for ref in nodes[name].inputs)]
-                for callee in set(callees(nodes[name], graph.functions)) - functions:
-                    functions.add(callee)
-                    scopes.append((graph.functions[callee].nodes, [*graph.functions[callee].nodes]))
-    return counts
+def _port(call: Call, port: Port, spec: TensorSpec) -> dict[str, Any]:
+    """A spec cannot hold a dtype that is not supported, so the file is asked for that."""
+    node = call.runner.graph(call.source).nodes.get(node_name(port.tensor))
+    stated = port.unsupported_dtype or (node.attrs.get("dtype") if node else None)
+    return _spec(spec) | ({"dtype": stated} if stated in UNSUPPORTED_TYPES.values() else {})
+
+
+def _reached(calls: Iterable[Call]) -> Iterator[NodeDef]:
+    """The file's nodes that the calls reach. A function's come once."""
+    seen, functions = set[tuple[str, str]](), set[str]()
+    for call in calls:
+        graph = call.runner.graph(call.source)
+        scopes = [("", graph.nodes, [node_name(port.tensor) for port in call.ports.outputs.values()])]
+        for scope, nodes, pending in scopes:
+            while pending:
+                name = pending.pop()
+                if name in nodes and (scope, name) not in seen:
+                    seen.add((scope, name))
+                    yield nodes[name]
+                    pending += [*nodes[name].controls, *(ref.node for ref in nodes[name].inputs)]
+                    for callee in set(callees(nodes[name], graph.functions)) - functions:
+                        functions.add(callee)
+                        scopes.append((callee, graph.functions[callee].nodes, [*graph.functions[callee].nodes]))
+
+
+def _unsupported_dtypes(nodes: Iterable[NodeDef]) -> dict[str, str]:
+    """With the first node that has each."""
+    names, found = set(UNSUPPORTED_TYPES.values()), dict[str, str]()
+    for node in nodes:
+        for value in node.attrs.values():
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, str) and item in names:
+                    found.setdefault(item, node.name)
+    return found
+
+
+def _functions(model: Model) -> tuple[dict[str, list[dict[str, Any]]], list[Call]]:
+    """The traces of each saved function, and a call for each that has a graph."""
+    if model._runner.model.objects is None:
+        return {}, []
+    facts: dict[str, list[dict[str, Any]]] = {}
+    calls = []
+    for path, function in object_graph(model._runner).functions():
+        for number, trace in enumerate(function.traces):
+            about: dict[str, Any] = {"trace": str(trace), "missing_ops": [], "error": None}
+            facts.setdefault(path, []).append(about)
+            try:
+                call = Call(model, signature=f"{path}:{number}")
+                if _may_lack_ops(call):
+                    about["missing_ops"] = [*_missing_ops(call)]
+                calls.append(call)
+            except TailraceError as error:
+                about["error"] = str(error)
+    return facts, calls
+
+
+def _may_lack_ops(call: Call) -> bool:
+    """Much quicker than planning, which matters for a Keras model with a function for each layer."""
+    return any(find_op(op) is None and op not in HANDLERS for op in {node.op for node in _reached([call])})
 
 
 def _missing_ops(call: Call) -> dict[str, dict[str, Any]]:
     nodes: dict[str, list[Node]] = {}
-    for node in call.runner.lower(call.key(call.inputs)).walk():
+    try:
+        block = call.runner.lower(call.key(call.inputs))
+    except (InvalidArgumentError, ModelFormatError):
+        if _unsupported_dtypes(_reached([call])):  # which is reported instead
+            return {}
+        raise
+    for node in block.walk():
         if node.op == MISSING:
             nodes.setdefault(node.label, []).append(node)
     return {
@@ -87,32 +140,46 @@ def model_facts(model: Model, options: dict[str, Any]) -> dict[str, Any]:
     """`options` are those of `load` that the snippet repeats, after "model"."""
     calls = {name: Call(model, signature=name) for name in model.signatures}
     definition, sizes = model._runner.model, [array.size for array in model.weights.values()]
-    roots = [port.tensor.rsplit(":", 1)[0] for each in definition.signatures.values() for port in each.outputs.values()]
+    functions, traces = _functions(model)
+    everything = [*calls.values(), *traces]
+    nodes = list(_reached(everything))
+    unsupported = _unsupported_dtypes(nodes)
+    # Where there are signatures, the functions mostly repeat their nodes.
+    counted = _reached(calls.values()) if calls else nodes
+    ops = Counter(node.attrs["layer"].kind if node.op == CUSTOM_LAYER else node.op for node in counted)
     files = {each.files for each in (definition.request, definition.checkpoint) if each is not None}
     if definition.request is not None and isinstance(definition.request.checkpoint, WeightsFile):
         files.add(definition.request.checkpoint.files)
-    shown = calls.get(model.signature_name) or next(iter(calls.values()), None)
+    shown = next(iter(everything), None)
+    with suppress(InvalidArgumentError):
+        shown = Call(model)
     if shown is not None and shown.name != DEFAULT_SIGNATURE:
         options = {**options, "signature": shown.name}
-    missing = {op: about for call in calls.values() for op, about in _missing_ops(call).items()}
+    lacking = [call for call in traces if _may_lack_ops(call)]
+    missing = {op: about for call in (*lacking, *calls.values()) for op, about in _missing_ops(call).items()}
     return {
         **model.metadata,
         "bytes": sum(each.size_read() for each in files),
         "weights": {"tensors": len(sizes), "elements": sum(sizes)},
         "signatures": {
             name: {
-                side: {key: _spec(spec) for key, spec in getattr(signature, side).items()}
+                side: {
+                    key: _port(calls[name], getattr(calls[name].ports, side)[key], spec)
+                    for key, spec in getattr(signature, side).items()
+                }
                 for side in ("inputs", "outputs")
             }
             for name, signature in model.signatures.items()
         },
+        "functions": functions,
         **({"layers": [*map(_layer, definition.layers)]} if definition.layers else {}),
-        "ops": dict(_count_ops(shown, roots).most_common()) if shown else {},
+        "ops": dict(ops.most_common()),
         "tables": {
             name: {"keys": dtype_name(table.key_dtype), "values": dtype_name(table.value_dtype), "size": len(table)}
             for name, table in model.resources.hash_tables.items()
         },
         "missing_ops": missing,
+        "unsupported_dtypes": unsupported,
         "snippet": shown and _snippet(shown, options),
     }
 

@@ -134,11 +134,29 @@ class Port(NamedTuple):
 
     tensor: str  # "node" or "node:1"
     spec: TensorSpec | None = None
+    unsupported_dtype: str | None = None  # that the file states, and that no spec can hold
 
 
 class SignatureDef(NamedTuple):
     inputs: Mapping[str, Port]
     outputs: Mapping[str, Port]
+
+    @property
+    def has_aliases(self) -> bool:
+        """Whether several keys of the inputs name one tensor."""
+        return len({port.tensor.removesuffix(":0") for port in self.inputs.values()}) < len(self.inputs)
+
+
+class Entry:
+    """A way into the graph that is not one of its signatures, with the nodes that it adds. Equal only to itself."""
+
+    __slots__ = ("feeds", "fetches", "has_aliases", "nodes", "ports")
+
+    def __init__(self, nodes: Mapping[str, NodeDef], ports: SignatureDef) -> None:
+        self.nodes, self.ports = nodes, ports
+        self.has_aliases = ports.has_aliases
+        self.feeds = tuple(port.tensor for port in ports.inputs.values())
+        self.fetches = tuple(port.tensor for port in ports.outputs.values())
 
 
 class StartupRun(NamedTuple):
@@ -160,7 +178,7 @@ class ModelSource(NamedTuple):
 
     files: ModelFiles
     name: str  # of the main file
-    tags: frozenset[str]
+    tags: frozenset[str] | None  # None if the caller names none
     checkpoint: Any  # what `open_checkpoint` takes, a WeightsFile, or None
     limits: Limits = Limits()
     defined_ops: frozenset[str] = frozenset()  # those that the host has registered, or passes to `load`
@@ -190,6 +208,8 @@ class ModelDef(NamedTuple):
     request: ModelSource | None = None  # what it was read from
     checkpoint: SavedVariables | None = None  # what the first startup run restores
     layers: Sequence[LayerSummary] = ()  # of a Keras model
+    objects: Callable[[], Any] | None = None  # gives a SavedModel's ObjectGraph, which it reads when first called
+    main_signature: str | None = None  # of a format that has its own name for "serving_default"
 
 
 def attr_bytes(text: str) -> bytes:

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,9 +18,11 @@ from tailrace.formats.implied import VARIABLE_OPS, serving_signature
 from tailrace.formats.nodes import DEFAULT_SIGNATURE, node_name, type_name
 from tailrace.formats.proto.graph import convert_graph, convert_shape
 from tailrace.formats.proto.messages import as_dict, message_class, read_graph_message
+from tailrace.formats.restoring import saved_variables, with_saver
 
 if TYPE_CHECKING:
     from tailrace.formats.checkpoint.reader import Checkpoint
+    from tailrace.formats.objects.graph import ObjectGraph
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
@@ -33,8 +36,12 @@ def read(request: ModelSource) -> ModelDef:
         refuse_unparsed(files, request.name, "is not a TensorFlow model: it has no nodes")
     graph = convert_graph(meta.graph_def, contents, origin, meta.meta_info_def.stripped_op_list.op)
     checkpoint = _checkpoint(request, meta, is_meta)
-    assets, startup = dict(_assets(request, meta)), []
-    if checkpoint is not None:
+    listed_assets = list(_assets(request, meta))
+    assets, startup = dict(listed_assets), []
+    if checkpoint is not None and not meta.saver_def.restore_op_name:
+        graph, restore = with_saver(graph, saved_variables(meta, graph, origin), checkpoint.prefix)
+        startup.append(restore)
+    elif checkpoint is not None:
         feeds = {meta.saver_def.filename_tensor_name: _text(checkpoint.prefix), **assets}
         startup.append(StartupRun((node_name(meta.saver_def.restore_op_name),), feeds))
     if targets := _init_ops(meta, is_meta):
@@ -57,7 +64,25 @@ def read(request: ModelSource) -> ModelDef:
         weights={} if checkpoint else constants_of(meta.graph_def, graph, origin),
         startup=startup,
         checkpoint=checkpoint,
+        objects=None if is_meta else cache(partial(_objects, meta, graph, [path for _, path in listed_assets], origin)),
+        main_signature="default" if _is_hub_module(request) else None,
     )
+
+
+def _objects(meta: Any, graph: GraphDef, assets: list[Array], origin: str) -> "ObjectGraph":
+    from tailrace.formats.objects import v1, v2
+
+    if meta.packed_object_graph or meta.HasField("object_graph_def"):
+        return v2.read_objects(meta, graph, assets, origin)
+    return v1.read_objects(meta, graph, origin)
+
+
+def _is_hub_module(request: ModelSource) -> bool:
+    marker = beside(request.name, "tfhub_module.pb")
+    if not request.files.exists(marker):
+        return False
+    request.files.size(marker)  # it is part of the model
+    return True
 
 
 def _text(path: str) -> Array:
@@ -67,12 +92,17 @@ def _text(path: str) -> Array:
 def _tagged(graphs: Any, request: ModelSource) -> Any:
     if not graphs:
         refuse_unparsed(request.files, request.name, "is not a SavedModel: it has no graph")
+    tags = request.tags
+    if tags is None:
+        if len(graphs) == 1:
+            return graphs[0]
+        tags = frozenset() if _is_hub_module(request) else frozenset(["serve"])
     for meta in graphs:
-        if set(meta.meta_info_def.tags) == request.tags:
+        if set(meta.meta_info_def.tags) == tags:
             return meta
     offered = " or ".join(str(sorted(meta.meta_info_def.tags)) for meta in graphs)
     origin = request.files.describe(request.name)
-    raise InvalidArgumentError(f"{origin} has no graph with the tags {sorted(request.tags)}: pass tags={offered}")
+    raise InvalidArgumentError(f"{origin} has no graph with the tags {sorted(tags)}: pass tags={offered}")
 
 
 def _checkpoint(request: ModelSource, meta: Any, is_meta: bool) -> "Checkpoint | None":
@@ -80,7 +110,8 @@ def _checkpoint(request: ModelSource, meta: Any, is_meta: bool) -> "Checkpoint |
     from tailrace.formats.checkpoint.reader import Checkpoint
 
     files = request.files
-    if not meta.saver_def.restore_op_name:
+    has_saver = bool(meta.saver_def.restore_op_name)
+    if not has_saver and not any(node.op in VARIABLE_OPS for node in meta.graph_def.node):
         if request.checkpoint is not None:
             raise InvalidArgumentError(f"{files.describe(request.name)} has no saver, so it takes no `checkpoint`")
         return None
@@ -90,7 +121,8 @@ def _checkpoint(request: ModelSource, meta: Any, is_meta: bool) -> "Checkpoint |
     has_folder = is_meta or beside(request.name, "variables") + "/" in files.list(posixpath.dirname(request.name))
     if location := find(files, prefix) if has_folder or files.exists(f"{prefix}.index") else None:
         return Checkpoint(location)
-    if any(node.op in VARIABLE_OPS for node in meta.graph_def.node):
+    needs_one = has_saver or _is_hub_module(request)  # without a saver, the init op may set the variables
+    if needs_one and any(node.op in VARIABLE_OPS for node in meta.graph_def.node):
         advice = ", or pass its place as `checkpoint`" * is_meta
         raise ModelFormatError(f"{files.describe(prefix)}.index is missing: the model needs its checkpoint{advice}")
     return None
@@ -137,7 +169,10 @@ def _components(key: str, info: Any) -> Iterator[tuple[str, Port]]:
             type_name(info.dtype),
             convert_shape(info.tensor_shape) if info.HasField("tensor_shape") else None,
         )
-        yield key, Port(info.name, TensorSpec(numpy_dtype(dtype), shape) if dtype in CODES else None)
+        yield (
+            key,
+            Port(info.name, TensorSpec(numpy_dtype(dtype), shape)) if dtype in CODES else Port(info.name, None, dtype),
+        )
 
 
 def _serving_part(message: Any, graph: GraphDef) -> SignatureDef:

@@ -12,6 +12,10 @@ Value = TypeVar("Value")
 DEFAULT_SIGNATURE = "serving_default"
 TABLE_INITIALIZERS = ("InitializeTable", "LookupTableImport")
 _REFERENCE_TYPE_OFFSET = 100
+UNSUPPORTED_TYPES = {
+    24: "float8_e5m2", 25: "float8_e4m3fn", 26: "float8_e4m3fnuz", 27: "float8_e4m3b11fnuz", 28: "float8_e5m2fnuz",
+    29: "int4", 30: "uint4", 31: "int2", 32: "uint2", 33: "float4_e2m1fn",
+}  # fmt: skip
 _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21
 
 
@@ -63,7 +67,7 @@ class LazyMapping(Mapping[str, Value], Generic[Value]):
 
 def type_name(code: int) -> str:
     """A type that tailrace lacks gets a name too, since it matters only if its node runs."""
-    return NAMES.get(code) or NAMES.get(code - _REFERENCE_TYPE_OFFSET) or f"type {code}"
+    return NAMES.get(code) or NAMES.get(code - _REFERENCE_TYPE_OFFSET) or UNSUPPORTED_TYPES.get(code) or f"type {code}"
 
 
 def partial_shape(sizes: Iterable[int], unknown_rank: bool) -> PartialShape:

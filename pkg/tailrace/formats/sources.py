@@ -21,7 +21,7 @@ _MOST_NESTED_ARCHIVES = 3
 def read_model(
     source: Source,
     *,
-    tags: Iterable[str] = ("serve",),
+    tags: Iterable[str] | None = None,
     checkpoint: "Source | None" = None,
     limits: Limits | None = None,
     defined_ops: Iterable[str] = (),
@@ -42,7 +42,7 @@ def read_model(
         files, name = _unpack(files, name, limits)
     else:
         raise ModelFormatError(f"{files.describe('')} is within too many archives: unpack it")
-    wanted = frozenset([tags] if isinstance(tags, str) else tags)
+    wanted = None if tags is None else frozenset([tags] if isinstance(tags, str) else tags)
     request = ModelSource(files, name, wanted, checkpoint, limits, frozenset(defined_ops))
     if checkpoint is None and weights is not None:
         request = request._replace(checkpoint=_weights_file(files, weights, limits))

@@ -21,7 +21,7 @@ def to_form(definition: ModelDef, options: Plain, state: Plain) -> Plain:
         "version": VERSION,
         "files": request.files.contents(),
         "name": request.name,
-        "tags": sorted(request.tags),
+        "tags": None if request.tags is None else sorted(request.tags),
         "checkpoint": (checkpoint.files.contents(), *checkpoint.location[1:]) if checkpoint and is_named else None,
         "options": {**options, "limits": options["limits"]._asdict()},
         "defined_ops": sorted(request.defined_ops),
@@ -47,6 +47,7 @@ def from_form(form: Plain) -> tuple[ModelDef, Plain, Plain]:
 
         location = Location(MemoryFiles(form["checkpoint"][0]), *form["checkpoint"][1:])
     limits = Limits(**form["options"]["limits"])
-    request = ModelSource(MemoryFiles(form["files"]), form["name"], frozenset(form["tags"]), location, limits)
+    tags = None if form["tags"] is None else frozenset(form["tags"])
+    request = ModelSource(MemoryFiles(form["files"]), form["name"], tags, location, limits)
     definition = read_request(request._replace(defined_ops=frozenset(form.get("defined_ops", ()))))
     return definition, {**form["options"], "limits": limits}, form["state"]

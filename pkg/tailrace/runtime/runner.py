@@ -1,5 +1,6 @@
 """Keeps a model's plans and workspaces, and runs calls on them."""
 
+from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from tailrace._core.runtime.recorder import Recorder
 from tailrace._core.runtime.watch import Deadline, poll_call
 from tailrace.dtypes import Array, PartialShape, TensorSpec
 from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError, TailraceError
-from tailrace.formats.definitions import ModelDef
+from tailrace.formats.definitions import Entry, GraphDef, ModelDef
 from tailrace.graph.compiler import PlanRequest, compile_request, reduce_request, tensor_spec
 from tailrace.graph.facts import known_shape
 from tailrace.graph.ir import Block
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 np.finfo(np.float32)
 np.finfo(np.float64)
 
-# The names fed, the names fetched, and the signature that asks, if one does.
-Key = tuple[tuple[str, ...], tuple[str, ...], str | None]
+# The names fed, the names fetched, and the signature or the saved function that asks, if one does.
+Key = tuple[tuple[str, ...], tuple[str, ...], str | Entry | None]
 
 
 class Runner:
@@ -96,12 +97,19 @@ class Runner:
     def lower(self, key: Key) -> Block:
         """The graph of a call, to look at."""
         with self.start_call(), self._lock, self._planning():
-            return reduce_request(self.model.graph, self._request(key), self.environment, AskedOps(self.ops)).block
+            return reduce_request(self.graph(key[2]), self._request(key), self.environment, AskedOps(self.ops)).block
+
+    def graph(self, source: str | Entry | None) -> GraphDef:
+        """With the nodes that an entry adds."""
+        graph = self.model.graph
+        if not isinstance(source, Entry):
+            return graph
+        return graph._replace(nodes=ChainMap(source.nodes, graph.nodes))  # type: ignore[arg-type]
 
     def run_unfused(self, key: Key, values: Collection[Any], recorder: Recorder) -> list[Array]:
         """With a step for each node that `lower` gives. The plan is not kept."""
         with self.start_call(), self._lock:
-            return self._run_locked(self._compile(self._request(key), fuses=False), values, None, recorder)
+            return self._run_locked(self._compile(self._request(key), key[2], fuses=False), values, None, recorder)
 
     def start(self) -> None:
         """Run what the model needs before its first call."""
@@ -148,10 +156,12 @@ class Runner:
 
     def _request(self, key: Key) -> PlanRequest:
         feeds, fetches, signature = key
+        if isinstance(signature, Entry):
+            return PlanRequest(feeds, fetches, (), signature.ports)
         return PlanRequest(feeds, fetches, (), None if signature is None else self.model.signatures[signature])
 
     def _plan(self, key: Key) -> Plan:
-        return self._plans.find(key, lambda restless: self._compile(self._request(key), restless=restless))
+        return self._plans.find(key, lambda restless: self._compile(self._request(key), key[2], restless=restless))
 
     @contextmanager
     def _planning(self) -> Iterator[None]:
@@ -161,12 +171,17 @@ class Runner:
         except (MemoryError, RecursionError) as error:
             raise LimitError(f"the plan needs more memory or nesting than it may have: {error}") from error
 
-    def _compile(self, request: PlanRequest, fuses: bool = True, restless: "frozenset[Variable]" = frozenset()) -> Plan:
-        model, environment = self._parts()
-        environment = environment.with_restless(restless)
+    def _compile(
+        self,
+        request: PlanRequest,
+        source: str | Entry | None = None,
+        fuses: bool = True,
+        restless: "frozenset[Variable]" = frozenset(),
+    ) -> Plan:
+        environment = self.environment.with_restless(restless)
         ops = AskedOps(self.ops)
         with self._planning():
-            reduced = reduce_request(model.graph, request, environment, ops)
+            reduced = reduce_request(self.graph(source), request, environment, ops)
             nodes = sum(1 for _ in reduced.block.walk())
             program = compile_request(reduced, request, environment, self.threads, fuses)
         poll_call()  # folding gives up when the call is stopped, and such a plan must not be kept
