@@ -143,6 +143,9 @@ MODULES = {
     "math.special": """
         Angle Complex ComplexAbs Conj Digamma Erfinv Imag Lgamma Ndtri NextAfter Real
     """,
+    "math.uniform_quantization": """
+        UniformDequantize UniformQuantize
+    """,
     "nn.any_rank": """
         Conv
     """,
