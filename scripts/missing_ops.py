@@ -39,12 +39,12 @@ FAMILIES = [
     Family(
         "Other gradients",
         "Second derivatives, and those of ops that saliency maps rarely pass through, serve training.",
-        "*Grad(|V2|V3|ient|With*|A|Boxes|Image) *Backprop* TensorListPushBackBatch",
+        "*Grad(|V2|V3|ient|With*|A|Boxes|Image) *Backprop* TensorListPushBackBatch Stack(|Close|Pop|Push)(|V2)",
     ),
     Family(
         "Random initialisers and augmentation",
-        "They prepare weights and training data: parameterised truncated normals, random crops, index shuffles.",
-        "*ParameterizedTruncatedNormal RandomCrop *SampleDistortedBoundingBox* RandomIndexShuffle",
+        "They prepare weights and training data: parameterised truncated normals, `RandomCrop`, index shuffles.",
+        "*ParameterizedTruncatedNormal RandomCrop RandomIndexShuffle",
     ),
     Family(
         "Input pipelines",
@@ -77,27 +77,32 @@ FAMILIES = [
     Family(
         "Python callbacks",
         "The function is not in the file, so TensorFlow cannot load them either.",
-        "*PyFunc* CompositeTensorVariant*",
+        "*PyFunc*",
     ),
     Family(
         "XLA's programs",
         "`XlaCallModule` holds StableHLO, which needs a compiler. The other ops run only under XLA.",
-        "Xla* Uniform*uantize*",
+        "Xla*",
+    ),
+    Family(
+        "Uniform quantisation",
+        "TensorFlow's experimental quantiser writes this arithmetic, for XLA to compile.",
+        "Uniform*uantize*",
     ),
     Family(
         "Withdrawn ops",
-        "TensorFlow has not written them since its first releases.",
+        "Early releases of TensorFlow 1 replaced them with ops that are built in.",
         """Batch(Cholesky|Matrix*|SelfAdjointEig*|Svd) SelfAdjointEig MatrixExponential AdjustContrast RefSelect
-        TensorArray(|Close|Concat|Gather|Pack|Read|Scatter|Size|Split|Unpack|Write) Stack(|Close|Pop|Push)(|V2)""",
+        TensorArray(|Close|Concat|Gather|Pack|Read|Scatter|Size|Split|Unpack|Write)""",
     ),
     Family(
         "Raw ops",
-        "No public function but `tf.raw_ops` emits them: CSR matrices, tensor maps, TF Lite's audio front end.",
-        "*CSRSparseMatrix* SparseMatrix* *TensorMap TensorMap* AudioMicrofrontend For",
+        "No public `tf.*` function emits them: CSR matrices, tensor maps, TF Lite's audio front end.",
+        "*CSRSparseMatrix* SparseMatrix* *TensorMap TensorMap* AudioMicrofrontend For CompositeTensorVariant*",
     ),
     Family(
         "Large dependencies",
-        "JPEG XL needs a codec, and Sobol sequences a table of 21,200 polynomials, that few models would use.",
+        "`DecodeJxl` needs a codec, and `SobolSample` a table of 21,200 polynomials, that few models would use.",
         "DecodeJxl SobolSample",
     ),
     Family(

@@ -60,7 +60,7 @@ class Contents:
                 parts += (head, written, file.read(length))
             else:
                 body = self._strip_field(file, length, descriptor.fields_by_number.get(key >> 3), depth)
-                parts += (head, _varint(len(body)), body)
+                parts += (head, varint(len(body)), body)
         return b"".join(parts)
 
     def _strip_field(self, file: Any, size: int, field: Any, depth: int) -> bytes:
@@ -77,7 +77,7 @@ class Contents:
         array = np.empty(size, np.uint8)
         if file.readinto(array.data) != size:
             raise ValueError("it ends inside a tensor")
-        ticket = self._prefix + _varint(len(self._arrays))
+        ticket = self._prefix + varint(len(self._arrays))
         self._arrays[ticket] = read_only(array)
         return ticket
 
@@ -96,7 +96,7 @@ def _read_varint(file: IO[bytes]) -> tuple[int, bytes]:
     raise ValueError("a number does not end")
 
 
-def _varint(number: int) -> bytes:
+def varint(number: int) -> bytes:
     written = bytearray()
     while number >= 0x80:
         written.append(number & 0x7F | 0x80)

@@ -18,17 +18,13 @@ from tailrace.ops.sparse.tensors import Sparse
 _SPARSE = "sparse_indices:int64 sparse_values:dtype sparse_shape:int64"
 
 
-def _varint(number: int) -> bytes:
-    groups = [number >> shift & 127 for shift in range(0, max(number.bit_length(), 1), 7)]
-    return bytes([group | 128 for group in groups[:-1]] + groups[-1:])
-
-
 def tensor_bytes(x: Array) -> bytes:
     """A TensorProto. The content of strings is all their lengths, and then all their bytes."""
+    from tailrace.formats.proto.contents import varint
     from tailrace.formats.proto.messages import message_class
 
     items = x.ravel().tolist() if x.dtype.hasobject else []
-    content = b"".join([*map(_varint, map(len, items)), *items]) if x.dtype.hasobject else x.tobytes()
+    content = b"".join([*map(varint, map(len, items)), *items]) if x.dtype.hasobject else x.tobytes()
     shape = {"dim": [{"size": size} for size in x.shape]}
     message = message_class("TensorProto")(
         dtype=dtype_code(dtype_name(x.dtype)), tensor_shape=shape, tensor_content=content
