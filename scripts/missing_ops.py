@@ -27,7 +27,7 @@ FAMILIES = [
         "oneDNN's ops",
         "TensorFlow puts them in at run time, or Intel's quantiser does, in a layout of that library's.",
         """_Mkl* __Mkl* *Quantized*And* QuantizedConv2DWithBias QuantizedConv2DPerChannel QuantizedDepthwise*
-        QuantizedMatMulWithBias Requantiz*PerChannel""",
+        QuantizedConcatV2 QuantizedMatMulWithBias Requantiz*PerChannel""",
     ),
     Family("TensorFlow's internals", "Its runtime adds them after loading. They are not saved.", "_* Copy CopyHost"),
     Family(
