@@ -41,14 +41,20 @@ def _ranges(x: Array, low: Array, high: Array, axis: int) -> tuple[Array, Array]
     return widened(low, FLOAT).reshape(shape), widened(high, FLOAT).reshape(shape)
 
 
-def _fake_quantize(x: Array, low: Array, high: Array, num_bits: int, narrow_range: bool) -> Array:
+def nudged_range(low: Array, high: Array, num_bits: int, narrow_range: bool) -> tuple[Array, Array]:
+    """The range, moved so that zero is one of its levels."""
     if not 2 <= num_bits <= 16:
         raise InvalidArgumentError(f"num_bits must be between 2 and 16, not {num_bits}")
-    first, last, half = np.float32(narrow_range), np.float32(2**num_bits - 1), np.float32(0.5)
-    step, inverse = (high - low) / (last - first), (last - first) / (high - low)
-    # The range moves so that zero is one of its levels.
+    first, last = np.float32(narrow_range), np.float32(2**num_bits - 1)
+    step = (high - low) / (last - first)
     zero = round_half_away(np.clip(first - low / step, first, last))
-    bottom, top = (first - zero) * step, (last - zero) * step
+    return (first - zero) * step, (last - zero) * step
+
+
+def _fake_quantize(x: Array, low: Array, high: Array, num_bits: int, narrow_range: bool) -> Array:
+    bottom, top = nudged_range(low, high, num_bits, narrow_range)
+    steps, half = np.float32(2**num_bits - 1 - narrow_range), np.float32(0.5)
+    step, inverse = (high - low) / steps, steps / (high - low)
     shifted = np.maximum(np.minimum(widened(x, FLOAT), top), bottom) - bottom
     levels = np.floor(shifted * inverse - np.floor(half - bottom * inverse) + half)
     return np.where((low == 0) & (high == 0), 0, levels * step).astype(np.float32)

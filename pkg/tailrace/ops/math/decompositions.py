@@ -1,0 +1,109 @@
+"""Factors, eigenvalues and functions of batches of matrices, mostly by NumPy's LAPACK."""
+
+from typing import Any
+
+import numpy as np
+
+from tailrace.dtypes import Array, numpy_dtype
+from tailrace.errors import InvalidArgumentError
+from tailrace.extras import require
+from tailrace.ops.definition import op
+from tailrace.ops.facts import like_first
+from tailrace.ops.math.linear_algebra import adjoint_of, matrices, square
+from tailrace.ops.numeric import INEXACT, widened
+
+
+def _finite(x: Array) -> tuple[Array, Array]:
+    """Zeros in the place of each matrix with a NaN or an infinity, on which LAPACK may hang; and which those are."""
+    spoilt = ~np.isfinite(x).all((-1, -2))
+    return np.where(spoilt[..., None, None], 0, x), spoilt
+
+
+def _results(parts: Any, spoilt: Array, dtype: Any) -> list[Array]:
+    results = [part.astype(dtype) for part in parts]
+    for result in results:
+        result[spoilt] = np.nan
+    return results
+
+
+@op("Qr", outputs="q:T r:T")
+def qr(x: Array, *, full_matrices: bool = False) -> list[Array]:
+    factors = np.linalg.qr(widened(matrices(x), INEXACT), "complete" if full_matrices else "reduced")
+    return [factor.astype(x.dtype, copy=False) for factor in factors]
+
+
+@op("Svd", "BatchSvd", outputs="s:T u:T v:T")
+def svd(x: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> list[Array]:
+    values, spoilt = _finite(widened(matrices(x), INEXACT))
+    if not compute_uv:
+        return [*_results([np.linalg.svd(values, compute_uv=False)], spoilt, x.dtype), *np.zeros((2, 0), x.dtype)]
+    u, s, v = np.linalg.svd(values, full_matrices)
+    return _results([s, u, adjoint_of(v)], spoilt, x.dtype)
+
+
+@op("SelfAdjointEigV2", "BatchSelfAdjointEigV2", outputs="e:T v:T")
+def self_adjoint_eig(x: Array, *, compute_v: bool = True) -> list[Array]:
+    values, spoilt = _finite(np.tril(widened(square(x), INEXACT)))
+    if not compute_v:
+        return [*_results([np.linalg.eigvalsh(values)], spoilt, x.dtype), np.zeros(0, x.dtype)]
+    return _results(np.linalg.eigh(values), spoilt, x.dtype)
+
+
+@op("SelfAdjointEig", "BatchSelfAdjointEig")
+def self_adjoint_eig_in_one(x: Array) -> Array:
+    values, vectors = self_adjoint_eig(x)
+    return np.concatenate([values[..., None, :], vectors], -2)
+
+
+@op("Eig", outputs="e:Tout v:Tout")
+def eig(x: Array, *, Tout: str, compute_v: bool = True) -> list[Array]:
+    """The eigenvalues ascend in magnitude."""
+    finite, spoilt = _finite(widened(square(x), INEXACT))
+    if spoilt.any():
+        raise InvalidArgumentError("the eigendecomposition was not successful: the input is not finite")
+    values, vectors = np.linalg.eig(finite)
+    order = np.lexsort((values.imag, abs(values)))
+    values = np.take_along_axis(values, order, -1)
+    vectors = np.take_along_axis(vectors, order[..., None, :], -1) if compute_v else np.zeros(0)
+    return [values.astype(numpy_dtype(Tout)), vectors.astype(numpy_dtype(Tout))]
+
+
+@op("Lu", outputs="lu:T p:output_idx_type", facts=like_first)
+def lu(x: Array, *, output_idx_type: str = "int32") -> list[Array]:
+    """Gaussian elimination with partial pivoting, a column of every matrix at a time."""
+    size = square(x).shape[-1]
+    factors = widened(x, INEXACT).reshape(-1 if x.size else 0, size, size).copy()
+    batch = np.arange(len(factors))
+    order = np.tile(np.arange(size), (len(factors), 1))
+    for column in range(size):
+        pivots = column + abs(factors[:, column:, column]).argmax(1)
+        for rows in (factors, order):
+            rows[batch, column], rows[batch, pivots] = rows[batch, pivots], rows[batch, column]
+        if not (abs(factors[:, column, column]) > 0).all():
+            raise InvalidArgumentError("the input is not invertible")
+        rest = slice(column + 1, None)
+        factors[:, rest, column] /= factors[:, column, column, None]
+        factors[:, rest, rest] -= factors[:, rest, column, None] * factors[:, None, column, rest]
+    return [factors.reshape(x.shape).astype(x.dtype), order.reshape(x.shape[:-1]).astype(numpy_dtype(output_idx_type))]
+
+
+def _define_function(name: str, function: str) -> None:
+    @op(name, facts=like_first)
+    def run(x: Array) -> Array:
+        apply = getattr(require("scipy.linalg", "scipy", f"the op {name}"), function)
+        values, spoilt = _finite(widened(square(x), INEXACT))
+        result = np.full(x.shape, np.nan, x.dtype)
+        for at in np.ndindex(x.shape[:-2]) if x.size else ():
+            if spoilt[at]:
+                continue
+            matrix = apply(values[at].astype(np.promote_types(values.dtype, np.float64)))
+            if x.dtype.kind == "c":
+                result[at] = matrix
+            elif abs(matrix.imag).max() <= 1e-6 * abs(matrix).max():  # or there is no real answer
+                result[at] = matrix.real
+        return result
+
+
+_define_function("MatrixSquareRoot", "sqrtm")
+_define_function("MatrixLogarithm", "logm")
+_define_function("MatrixExponential", "expm")
