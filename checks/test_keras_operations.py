@@ -44,6 +44,12 @@ K.matmul(x, v[0]) | K.matmul(v, m[0]) | K.dot(x, m) | K.dot(x, m[0]) | K.inner(x
 K.tensordot(x, m, ([0, 2], [0, 1])) | K.einsum("bij,bjk,bk->bi", x, m, v) | K.einsum("...ij,...jk", x, m)
 K.cross(x, y, axis=1) | K.tril(x, 1) | K.triu(x) | K.diagonal(x, 1, 1, 2) | K.trace(m, 0, 1, 2) | K.diag(v[0], 1)
 K.det(m) | K.inv(m) | K.solve(m, v) | K.solve_triangular(m, m) | K.cholesky(m @ K.swapaxes(m, 1, 2)) | K.cdist(x, y)
+K.qr(x) | K.qr(m, "complete") | K.svd(x, compute_uv=False) | [K.abs(each) for each in K.svd(x, False)] | K.slogdet(m)
+K.eigh(m)[0] | K.sort(K.real(K.eig(m)[0])) | K.lu_factor(m[0]) | K.lstsq(m[0, :, :3], v[0]) | K.linalg.pinv(x)
+K.linalg.matrix_rank(x) | K.cholesky_inverse(m, True) | K.norm(m, "nuc", (1, 2)) | K.norm(m, -2, (0, 2), True)
+K.i0(x) | K.gammainc(p, p * 2) | K.ctc_decode(m, K.abs(i[:, 0, 0]) * 0 + 3)
+K.ctc_decode(m, i[:, 0, 0] * 0 + 4, "beam_search", 5, 2, mask_index=1)
+K.ctc_loss(K.abs(i[:, 0, :2]) % 3 + 1, m, i[:, 0, 0] * 0 + 2, i[:, 0, 0] * 0 + 4)
 K.gelu(x, False) | K.elu(x, 0.5) | K.leaky_relu(x, 0.1) | K.threshold(x, 0.1, 2.0) | K.softmax(x, 1)
 K.softmax(x, None)
 keras.activations.relu(x, 0.1, 1.0, 0.2) | keras.activations.mish(x) | K.max_pool(g, 2)
@@ -70,7 +76,9 @@ ravel copy"""
 BINARY_3 = "arctan2 maximum minimum divide_no_nan logaddexp logaddexp2 hypot copysign heaviside fmod fmax logical_or"
 KERAS_2 = """
 tf.cast(x, tf.int32) | tf.where(x > 0, x, 0.0) | tf.where(x > 0) | tf.compat.v1.where(v[:, 0] > 0, x, y)
-tf.equal(x, y)
+tf.equal(x, y) | tf.linalg.svd(x, compute_uv=False) | tf.linalg.qr(x) | tf.linalg.eigvalsh(m) | tf.linalg.lu(m)
+tf.linalg.pinv(x) | tf.linalg.lstsq(m, m, 0.5) | tf.linalg.slogdet(m) | tf.linalg.matrix_rank(x) | tf.math.bessel_i0e(x)
+tf.math.zeta(p + 1, p) | tf.math.igammac(p, p) | tf.math.special.dawsn(x)
 tf.clip_by_value(x, -1, 1) | tf.clip_by_norm(x, 1.0, [1]) | tf.add_n([x, y, p]) | tf.math.squared_difference(x, y)
 tf.reduce_mean(i, 1) | tf.reduce_sum(x, [1, 2], keepdims=True) | tf.argmax(x, 1) | tf.argmin(x, output_type=tf.int32)
 tf.cumsum(x, 1, exclusive=True, reverse=True) | tf.math.count_nonzero(i, 1) | tf.nn.moments(x, [1]) | tf.norm(x, axis=1)

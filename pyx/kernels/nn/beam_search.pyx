@@ -38,6 +38,12 @@ cdef inline Score impossible() noexcept nogil:
     return Score(-INFINITY, -INFINITY, -INFINITY)
 
 
+cdef inline void start_prefix(Prefix* prefix, Prefix* parent, int64_t label) noexcept nogil:
+    prefix.parent, prefix.first_child, prefix.label = parent, NULL, label
+    prefix.before = impossible()
+    prefix.now = impossible()
+
+
 cdef inline double log_add(double a, double b) noexcept nogil:
     if a < b:
         a, b = b, a
@@ -132,7 +138,7 @@ cdef void extend(Search* search, Prefix* branch, const Prefix* first_new) noexce
             else:
                 child = search.unused
                 search.unused += 1
-            child[0] = Prefix(branch, NULL, NULL, label, impossible(), impossible())
+            start_prefix(child, branch, label)
         child.now = Score(total, -INFINITY, total)
         push(search, child)
 
@@ -230,7 +236,7 @@ cdef class BeamSearch(Kernel):
         for row in range(batch):
             if lengths[row] > steps:
                 fail("sequence {} has length {}, but there are only {} steps", row, lengths[row], steps)
-            search.root[0] = Prefix(NULL, NULL, NULL, -1, impossible(), impossible())
+            start_prefix(search.root, NULL, -1)
             search.root.now.total = search.root.now.blank = 0
             search.unused, search.size = search.root + 1, 0
             push(&search, search.root)

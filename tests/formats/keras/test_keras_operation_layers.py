@@ -134,7 +134,23 @@ def test_a_single_node_takes_its_constants_in_its_own_dtype():
 
 def test_an_unknown_function_is_named():
     with pytest.raises(tailrace.TailraceError, match=r"tf\.linalg\.expm"):
-        tf_function("linalg.expm", X)
+        tf_function("linalg.tridiagonal_solve", X)
+
+
+def test_what_comes_from_singular_values():
+    np.testing.assert_allclose(keras_op("Pinv", X), np.linalg.pinv(X), atol=1e-5)
+    np.testing.assert_allclose(keras_op("Norm", X, ord="nuc", axis=[1, 2]), np.linalg.norm(X, "nuc", (1, 2)), 1e-5)
+    assert keras_op("MatrixRank", X[:, [0, 1, 1]]).tolist() == [2, 2]
+
+
+def test_a_special_function():
+    np.testing.assert_allclose(keras_op("I0", X), np.i0(X), 1e-5)
+
+
+def test_the_ctc_loss_of_one_step_is_the_cross_entropy():
+    ones = np.ones(2, np.int32)
+    losses = keras_op("CTCLoss", np.full((2, 1), 3, np.int32), X, ones, ones)
+    np.testing.assert_allclose(losses, np.log(np.exp(X[:, 0]).sum(1)) - X[:, 0, 3], 1e-5)
 
 
 def test_an_unknown_argument_is_refused():

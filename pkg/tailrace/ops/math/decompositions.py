@@ -15,8 +15,14 @@ from tailrace.ops.numeric import INEXACT, widened
 
 def _finite(x: Array) -> tuple[Array, Array]:
     """Zeros in the place of each matrix with a NaN or an infinity, on which LAPACK may hang; and which those are."""
-    spoilt = ~np.isfinite(x).all((-1, -2))
+    spoilt = np.asarray(~np.isfinite(x).all((-1, -2)))
     return np.where(spoilt[..., None, None], 0, x), spoilt
+
+
+def _require_finite(x: Array) -> Array:
+    if not np.isfinite(x).all():
+        raise InvalidArgumentError("there is no eigendecomposition, since the input is not finite")
+    return x
 
 
 def _results(parts: Any, spoilt: Array, dtype: Any) -> list[Array]:
@@ -43,10 +49,9 @@ def svd(x: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> li
 
 @op("SelfAdjointEigV2", "BatchSelfAdjointEigV2", outputs="e:T v:T")
 def self_adjoint_eig(x: Array, *, compute_v: bool = True) -> list[Array]:
-    values, spoilt = _finite(np.tril(widened(square(x), INEXACT)))
-    if not compute_v:
-        return [*_results([np.linalg.eigvalsh(values)], spoilt, x.dtype), np.zeros(0, x.dtype)]
-    return _results(np.linalg.eigh(values), spoilt, x.dtype)
+    lower = _require_finite(np.tril(widened(square(x), INEXACT)))
+    parts = np.linalg.eigh(lower) if compute_v else (np.linalg.eigvalsh(lower), np.zeros(0))
+    return [part.astype(x.dtype, copy=False) for part in parts]
 
 
 @op("SelfAdjointEig", "BatchSelfAdjointEig")
@@ -57,15 +62,12 @@ def self_adjoint_eig_in_one(x: Array) -> Array:
 
 @op("Eig", outputs="e:Tout v:Tout")
 def eig(x: Array, *, Tout: str, compute_v: bool = True) -> list[Array]:
-    """The eigenvalues ascend in magnitude."""
-    finite, spoilt = _finite(widened(square(x), INEXACT))
-    if spoilt.any():
-        raise InvalidArgumentError("the eigendecomposition was not successful: the input is not finite")
-    values, vectors = np.linalg.eig(finite)
-    order = np.lexsort((values.imag, abs(values)))
-    values = np.take_along_axis(values, order, -1)
-    vectors = np.take_along_axis(vectors, order[..., None, :], -1) if compute_v else np.zeros(0)
-    return [values.astype(numpy_dtype(Tout)), vectors.astype(numpy_dtype(Tout))]
+    """TensorFlow sorts the eigenvalues by magnitude only for a complex matrix."""
+    values, vectors = np.linalg.eig(_require_finite(widened(square(x), INEXACT)))
+    if x.dtype.kind == "c":
+        order = abs(values).argsort()
+        values, vectors = np.take_along_axis(values, order, -1), np.take_along_axis(vectors, order[..., None, :], -1)
+    return [part.astype(numpy_dtype(Tout)) for part in (values, vectors if compute_v else np.zeros(0))]
 
 
 @op("Lu", outputs="lu:T p:output_idx_type", facts=like_first)

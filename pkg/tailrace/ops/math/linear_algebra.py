@@ -38,7 +38,8 @@ def determinant(x: Array) -> Array:
 
 @op("LogMatrixDeterminant", outputs="sign:T log_abs_determinant:T")
 def log_determinant(x: Array) -> list[Array]:
-    return [np.asarray(part, x.dtype) for part in np.linalg.slogdet(widened(square(x), INEXACT))]
+    sign, logarithm = np.linalg.slogdet(widened(square(x), INEXACT))
+    return [np.where(np.isnan(logarithm), np.nan, sign).astype(x.dtype), np.asarray(logarithm, x.dtype)]
 
 
 def _factor_or_nan(x: Array) -> Array:
@@ -89,14 +90,16 @@ def least_squares(x: Array, right: Array, regularizer: Array, *, fast: bool = Tr
     def by_normal_equations(a: Array, b: Array) -> Array:
         gram = adjoint_of(a) @ a if rows >= columns else a @ adjoint_of(a)
         gram = gram + regularizer * np.eye(min(rows, columns))
-        return np.linalg.solve(gram, adjoint_of(a) @ b) if rows >= columns else adjoint_of(a) @ np.linalg.solve(gram, b)
+        if rows >= columns:
+            return np.linalg.solve(gram, adjoint_of(a) @ b)
+        return adjoint_of(a) @ np.linalg.solve(gram, b)
 
     return compute(by_normal_equations if fast else of_least_norm, INEXACT, x, right)
 
 
 @op("BandedTriangularSolve")
 def banded_solve(bands: Array, right: Array, *, lower: bool = True, adjoint: bool = False) -> Array:
-    """Substitution, a row of every system at a time. Subdiagonals are padded on the left, superdiagonals on the right."""
+    """Substitution, a row of every system at a time. Lower bands are padded on the left, upper on the right."""
     count, size = matrices(bands).shape[-2:]
     if not 0 < count <= size or matrices(right).shape[-2] != size:
         raise InvalidArgumentError(f"{count} bands of length {size} do not fit the right-hand side")

@@ -24,8 +24,12 @@ def _define(name: str, count: int, function: Callable[..., Any]) -> None:
     op(name, facts=broadcasts)(forms.get(count, lambda a, b, x: run(a, b, x)))
 
 
-def _named(name: str) -> Callable[..., Any]:
-    return lambda special, x: getattr(special, name)(x)
+def _named(name: str, if_negative: float | None = None) -> Callable[..., Any]:
+    def function(special: Any, x: Array) -> Any:
+        y = getattr(special, name)(x)
+        return y if if_negative is None else np.where(x < 0, if_negative, y)
+
+    return function
 
 
 def _lower_gamma(special: Any, a: Array, x: Array) -> Array:
@@ -50,7 +54,7 @@ def _gamma_sample_slope(special: Any, a: Array, x: Array) -> Array:
 
 def _polygamma(special: Any, n: Array, x: Array) -> Array:
     digamma = np.where((x <= 0) & (x == np.floor(x)), np.nan, special.psi(x))
-    higher = (-1.0) ** (n + 1) * special.gamma(n + 1) * special.zeta(n + 1, x)
+    higher = (-1.0) ** (n + 1) * special.gamma(n + 1) * _zeta(special, n + 1, x)
     return np.select([(n < 0) | (n != np.floor(n)), n == 0], [np.nan, digamma], higher)
 
 
@@ -65,11 +69,15 @@ def _incomplete_beta(special: Any, a: Array, b: Array, x: Array) -> Array:
     return np.where((a > 0) & (b > 0), special.betainc(a, b, x), np.nan)
 
 
-for _kind in ("I0", "I0e", "I1", "I1e", "J0", "J1", "K0", "K0e", "K1", "K1e", "Y0", "Y1"):
+for _kind in ("I0", "I0e", "I1", "I1e", "J0", "J1"):
     _define(f"Bessel{_kind}", 1, _named(_kind.lower()))
+for _kind in ("K0", "K0e", "K1", "K1e"):
+    _define(f"Bessel{_kind}", 1, _named(_kind.lower(), if_negative=np.inf))
+_define("BesselY0", 1, _named("y0", if_negative=-np.inf))
+_define("BesselY1", 1, lambda special, x: np.select([x < 0, x == 0], [-np.inf, np.nan], special.y1(x)))
 _define("Dawsn", 1, _named("dawsn"))
 _define("Spence", 1, _named("spence"))
-_define("Expint", 1, lambda special, x: np.where(x < 0, np.nan, special.expi(x)))
+_define("Expint", 1, _named("expi", if_negative=np.nan))
 _define("FresnelSin", 1, lambda special, x: special.fresnel(x)[0])
 _define("FresnelCos", 1, lambda special, x: special.fresnel(x)[1])
 _define("Igamma", 2, _lower_gamma)

@@ -3,6 +3,8 @@
 from tailrace.formats.keras.layers.operations import (
     colours,
     complex_numbers,
+    ctc,
+    decompositions,
     detection,
     elementwise,
     filling,
@@ -15,6 +17,7 @@ from tailrace.formats.keras.layers.operations import (
     signals,
     sorting,
     spatial,
+    special,
     strings,
     tensorflow_layers,
 )
@@ -22,6 +25,8 @@ from tailrace.formats.keras.layers.operations import (
 __all__ = [
     "colours",
     "complex_numbers",
+    "ctc",
+    "decompositions",
     "detection",
     "elementwise",
     "filling",
@@ -34,6 +39,7 @@ __all__ = [
     "signals",
     "sorting",
     "spatial",
+    "special",
     "strings",
     "tensorflow_layers",
 ]

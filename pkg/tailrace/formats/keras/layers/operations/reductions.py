@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import axes_of, cast, expand, is_float, reshape, squeeze, where
+from tailrace.formats.builder.arrays import axes_of, cast, expand, is_float, reshape, squeeze, transpose, where
 from tailrace.formats.keras.layers.operations.complex_numbers import absolute
 from tailrace.formats.keras.layers.operations.elementwise import compare, is_close
 from tailrace.formats.keras.layers.operations.names import operation
@@ -158,7 +158,13 @@ def norm(call: Call, x: Any, ord: Any = None, axis: Any = None, keepdims: bool =
     axes = axes_of(x, axis)
     if len(axes) != 2 or ord in (None, "fro", "euclidean") or (call.is_keras_2 and axis is None):
         return _vector_norm(call, x, ord, axes, keepdims)
-    if ord == "nuc" or abs(float(ord)) not in (1, math.inf):
+    if ord in ("nuc", 2, -2):
+        others = [each for each in range(x.rank) if each not in axes]
+        values = call.op("Svd", transpose(x, others + axes), compute_uv=False)
+        values = values.known_as([*(x.facts.dims[each] for each in others), None])
+        result = reduce({"nuc": "Sum", 2: "Max", -2: "Min"}[ord], values, -1)
+        return expand(expand(result, min(axes)), max(axes)) if keepdims else result
+    if abs(float(ord)) not in (1, math.inf):
         raise ValueError(f"the matrix norm of order {ord!r} is not supported")
     summed, searched = axes if abs(float(ord)) == 1 else reversed(axes)
     sums = reduce("Sum", call.op("Abs", x), summed, True)
