@@ -79,6 +79,29 @@ MODULES = {
         RewriteDataset ScanDataset ShardDataset SkipDataset TakeDataset TakeWhileDataset TensorDataset
         TensorSliceDataset UnbatchDataset WindowDataset ZipDataset
     """,
+    "gradients.arrays": """
+        BiasAddGrad BroadcastGradientArgs ConcatOffset MirrorPadGrad RaggedFillEmptyRowsGrad SparseAddGrad
+        SparseFillEmptyRowsGrad SparseSegmentMeanGrad SparseSegmentMeanGradV2 SparseSegmentSqrtNGrad
+        SparseSegmentSqrtNGradV2 SparseSegmentSumGrad SparseSegmentSumGradV2 SparseSliceGrad StridedSliceGrad
+    """,
+    "gradients.elementwise": """
+        EluGrad FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVarsGradient
+        FakeQuantWithMinMaxVarsPerChannelGradient InvGrad LeakyReluGrad QuantizeAndDequantizeV4Grad ReciprocalGrad
+        Relu6Grad ReluGrad RsqrtGrad SeluGrad SigmoidGrad SoftplusGrad SoftsignGrad SqrtGrad TanhGrad
+    """,
+    "gradients.images": """
+        CropAndResizeGradBoxes CropAndResizeGradImage ResizeBicubicGrad ResizeBilinearGrad ResizeNearestNeighborGrad
+        ScaleAndTranslateGrad
+    """,
+    "gradients.normalization": """
+        FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3 LRNGrad
+    """,
+    "gradients.windows": """
+        AvgPool3DGrad AvgPoolGrad Conv2DBackpropFilter Conv2DBackpropFilterV2 Conv2DBackpropInputV2 Conv3DBackpropFilter
+        Conv3DBackpropFilterV2 Conv3DBackpropInput DepthwiseConv2dNativeBackpropFilter
+        DepthwiseConv2dNativeBackpropInput Dilation2DBackpropFilter Dilation2DBackpropInput MaxPool3DGrad MaxPoolGrad
+        MaxPoolGradGrad MaxPoolGradV2 MaxPoolGradWithArgmax
+    """,
     "image.codecs": """
         DecodeAndCropJpeg DecodeBmp DecodeGif DecodeImage DecodeJpeg DecodePng DecodeWebP ExtractJpegShape
     """,
@@ -111,6 +134,10 @@ MODULES = {
         Sign Sin Sinh Softplus Softsign Sqrt Square SquaredDifference Sub Tan Tanh TruncateDiv TruncateMod Xdivy Xlog1py
         Xlogy
     """,
+    "math.decompositions": """
+        BatchSelfAdjointEig BatchSelfAdjointEigV2 BatchSvd Eig Lu MatrixExponential MatrixLogarithm MatrixSquareRoot Qr
+        SelfAdjointEig SelfAdjointEigV2 Svd
+    """,
     "math.eight_bit": """
         QuantizeDownAndShrinkRange QuantizedAdd QuantizedAvgPool QuantizedBatchNormWithGlobalNormalization
         QuantizedBiasAdd QuantizedConcat QuantizedConv2D QuantizedInstanceNorm QuantizedMatMul QuantizedMaxPool
@@ -118,7 +145,9 @@ MODULES = {
         Requantize
     """,
     "math.linear_algebra": """
-        Cholesky MatrixDeterminant MatrixInverse MatrixSolve MatrixTriangularSolve
+        BandedTriangularSolve BatchCholesky BatchMatrixDeterminant BatchMatrixInverse BatchMatrixSolve
+        BatchMatrixSolveLs BatchMatrixTriangularSolve Cholesky Cross LogMatrixDeterminant MatrixDeterminant
+        MatrixInverse MatrixSolve MatrixSolveLs MatrixTriangularSolve SparseMatMul TridiagonalMatMul TridiagonalSolve
     """,
     "math.matmul": """
         BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum MatMul
@@ -133,6 +162,10 @@ MODULES = {
     "math.reduction": """
         All Any ArgMax ArgMin Cumprod Cumsum CumulativeLogsumexp EuclideanNorm L2Loss LogSoftmax Max Mean Min Prod
         Softmax SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits Sum
+    """,
+    "math.scientific": """
+        BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1
+        Betainc Dawsn Expint FresnelCos FresnelSin Igamma IgammaGradA Igammac Polygamma RandomGammaGrad Spence Zeta
     """,
     "math.segments": """
         SegmentMax SegmentMaxV2 SegmentMean SegmentMin SegmentMinV2 SegmentProd SegmentProdV2 SegmentSum SegmentSumV2
@@ -151,6 +184,9 @@ MODULES = {
     """,
     "nn.convolution": """
         Conv1D Conv2D Conv2DBackpropInput Conv3D Conv3DBackpropInputV2 DepthwiseConv2d DepthwiseConv2dNative
+    """,
+    "nn.ctc": """
+        CTCBeamSearchDecoder CTCLoss CTCLossV2
     """,
     "nn.cudnn": """
         CudnnRNN CudnnRNNCanonicalToParams CudnnRNNCanonicalToParamsV2 CudnnRNNParamsSize CudnnRNNParamsToCanonical

@@ -133,7 +133,7 @@ def test_a_single_node_takes_its_constants_in_its_own_dtype():
 
 
 def test_an_unknown_function_is_named():
-    with pytest.raises(tailrace.TailraceError, match=r"tf\.linalg\.expm"):
+    with pytest.raises(tailrace.TailraceError, match=r"tf\.linalg\.tridiagonal_solve"):
         tf_function("linalg.tridiagonal_solve", X)
 
 
