@@ -53,6 +53,7 @@ fuzz: checked
 	$(SANITIZED) $(BIN)/python fuzz/fuzz.py files --cases "$(CONFORMANCE)" --seconds $(SECONDS)
 	$(SANITIZED) $(BIN)/python fuzz/fuzz.py keras --cases "$(CONFORMANCE)" --seconds $(SECONDS)
 	$(SANITIZED) $(BIN)/python fuzz/fuzz.py graphs --cases "$(CONFORMANCE)" --seconds $(SECONDS)
+	$(SANITIZED) $(BIN)/python fuzz/fuzz.py tokenizers --cases "$(CONFORMANCE)" --seconds $(SECONDS)
 
 test-sdist:
 	scripts/test_sdist.sh $(PYTHON)

@@ -18,10 +18,11 @@ from pathlib import Path
 import containers
 import files
 import nodes
+import tokenizers
 
 import tailrace
 
-TARGETS = {"files": files, "graphs": nodes, "keras": containers}
+TARGETS = {"files": files, "graphs": nodes, "keras": containers, "tokenizers": tokenizers}
 PATIENCE = 60  # seconds for one trial
 
 

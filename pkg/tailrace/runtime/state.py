@@ -26,6 +26,7 @@ class State:
         self.variables: dict[Hashable, Variable] = {}
         self.variables_by_handle: dict[int, Variable] = {}
         self.variables_by_name: dict[str, list[Variable]] = {}
+        self.tokenizers: dict[int, Any] = {}  # by handle; see ops/text/sentencepieces.py
         self._drawn: dict[str, int] = {}  # by each random node
         self._drawing = ForkSafeLock()
         self._memory: VariableMemory | None = None
