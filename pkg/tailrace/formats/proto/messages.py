@@ -31,11 +31,14 @@ def _pool() -> Any:
 
 @cache
 def message_class(name: str) -> Any:
+    return class_of(_pool().FindMessageTypeByName(f"tensorflow.{name}"))
+
+
+def class_of(descriptor: Any) -> Any:
     factory: Any = message_factory
-    descriptor = _pool().FindMessageTypeByName(f"tensorflow.{name}")
     if hasattr(factory, "GetMessageClass"):
         return factory.GetMessageClass(descriptor)
-    return factory.MessageFactory(_pool()).GetPrototype(descriptor)  # protobuf 4.21
+    return factory.MessageFactory(descriptor.file.pool).GetPrototype(descriptor)  # protobuf 4.21
 
 
 def as_dict(entries: Iterable[Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from tailrace._core.runtime.watch import poll_call
 from tailrace.dtypes import RESOURCE, Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.extras import require
+from tailrace.formats.definitions import attr_bytes
 from tailrace.ops.builder import Builder, Value
 from tailrace.ops.definition import composite_op, op
 from tailrace.ops.text.items import check_room, each_string, items_of, require_choice, string_array
@@ -47,7 +48,7 @@ class Tokenizer(Resource):
 def tokenizer(build: Builder, *, model: str = "", environment: Environment) -> Value:
     if not model or not isinstance(model, str):
         raise InvalidArgumentError("the attr 'model' must hold a SentencePiece model")
-    content, known = model.encode("utf-8", "surrogateescape"), environment.state.tokenizers
+    content, known = attr_bytes(model), environment.state.tokenizers
     found = next((each for each in list(known.values()) if each.model == content), None) or Tokenizer(content)
     known[found.handle] = found
     return build.constant(handle_tensor(found))
