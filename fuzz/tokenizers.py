@@ -14,7 +14,7 @@ INPUTS = {
     "TFText>FastSentencepieceTokenize": "model text zero zero flag flag flag",
     "TFText>FastSentencepieceDetokenize": "model ids splits",
 }
-PARTS = [*(part.encode() for part in "the|un|a|b|ing|s|##|,| | |É|中|¼|\0".split("|")), b"\xff", b"\xe4\xb8"]
+PARTS = [*"the un a b ing s ## , É 中 ¼ \0".encode().split(), b" ", b" ", b"\xff", b"\xe4\xb8"]
 WORDS = [0, 1, 4, 255, 256, 2**30, 2**31 - 1, 2**31, 2**32 - 4, 2**32 - 1]
 
 

@@ -28,7 +28,7 @@ def test_decompression_stops_at_the_limit():
 
 def test_decode_json_example():
     text = '{"features": {"feature": {"a": {"int64List": {"value": ["7"]}}}}}'
-    assert run_op("DecodeJSONExample", [text, "{}"]).tolist() == [b"\n\x0c\n\n\n\x01a\x12\x05\x1a\x03\n\x01\x07", b""]
+    assert run_op("DecodeJSONExample", [text, "{}"]).tolist() == [b"\n\x0b\n\t\n\x01a\x12\x04\x1a\x02\x08\x07", b""]
     with pytest.raises(InvalidArgumentError, match="not an Example"):
         run_op("DecodeJSONExample", ["[1]"])
 

@@ -100,7 +100,10 @@ def normalize(model, text, **attrs):
 
 
 def encode(model, text, flags=(False, False, False)):
-    return [each.tolist() for each in run_op("TFText>FastSentencepieceTokenize", model, strings(text), 0, 0.0, *flags, outputs=2)]
+    return [
+        each.tolist()
+        for each in run_op("TFText>FastSentencepieceTokenize", model, strings(text), 0, 0.0, *flags, outputs=2)
+    ]
 
 
 def decode(model, ids=(1, 2, 3, 0, 3)):

@@ -78,7 +78,9 @@ def _schema(source: str, name: str, field_names: tuple[str, ...]) -> _Schema:
             added.options.packed = field.is_packed
         pool.AddSerializedFile(file.SerializeToString())
     except (KeyError, TypeError, message.DecodeError) as error:
-        raise InvalidArgumentError(f"the descriptors lack {name!r} or its fields, or are bad ({error!r:.200})") from None
+        raise InvalidArgumentError(
+            f"the descriptors lack {name!r} or its fields, or are bad ({error!r:.200})"
+        ) from None
     return _Schema(class_of(original), class_of(pool.FindMessageTypeByName("Flat")), fields)
 
 

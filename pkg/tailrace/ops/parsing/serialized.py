@@ -2,6 +2,8 @@
 
 import json
 import zlib
+from functools import cache
+from typing import Any
 
 from tailrace._core.runtime.watch import poll_call
 from tailrace.dtypes import Array, dtype_code, dtype_name
@@ -40,10 +42,26 @@ def decode_compressed(data: Array, *, compression_type: str = "") -> Array:
     return each_string(lambda item: _inflate(item, _GZIP if compression_type == "GZIP" else zlib.MAX_WBITS), data)
 
 
+@cache
+def _unpacked_example() -> Any:
+    """An Example that writes each number as a field of its own, as TensorFlow's converter does."""
+    from google.protobuf import descriptor_pb2, descriptor_pool
+
+    from tailrace.formats.proto.messages import class_of, message_class
+
+    file: Any = descriptor_pb2.FileDescriptorProto(name="example.proto", package="tensorflow", syntax="proto3")
+    for name in ("BytesList", "FloatList", "Int64List", "Feature", "FeatureEntry", "Features", "Example"):
+        message = file.message_type.add()
+        message_class(name).DESCRIPTOR.CopyToProto(message)
+        if name in ("FloatList", "Int64List"):
+            message.field[0].options.packed = False
+    pool: Any = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(file.SerializeToString())
+    return class_of(pool.FindMessageTypeByName("tensorflow.Example"))
+
+
 def _example_from_json(text: bytes) -> bytes:
     from google.protobuf import json_format
-
-    from tailrace.formats.proto.messages import message_class
 
     poll_call()
     try:
@@ -51,7 +69,7 @@ def _example_from_json(text: bytes) -> bytes:
         features = example.get("features")
         if features and features.get("feature"):  # tensorflow.proto declares a map as a list of entries
             features["feature"] = [{"key": key, "value": value} for key, value in features["feature"].items()]
-        return bytes(json_format.ParseDict(example, message_class("Example")()).SerializeToString())
+        return bytes(json_format.ParseDict(example, _unpacked_example()()).SerializeToString())
     except (json_format.ParseError, ValueError, AttributeError, TypeError, RecursionError) as error:
         raise InvalidArgumentError(f"{text[:40]!r} is not an Example in JSON ({str(error)[:200]!r})") from None
 

@@ -230,7 +230,14 @@ def _without_leading_spaces(processor: Any, rows: list[Row]) -> list[Row]:
 
 @op("SentencepieceDetokenizeOp", outputs="string")
 def detokenize(
-    handle: Array, values: Array, splits: Array, add_bos: Array, add_eos: Array, reverse: Array, *, environment: Environment
+    handle: Array,
+    values: Array,
+    splits: Array,
+    add_bos: Array,
+    add_eos: Array,
+    reverse: Array,
+    *,
+    environment: Environment,
 ) -> Array:
     if splits.dtype.kind != "i" or splits.ndim != 1 or not splits.size:
         raise InvalidArgumentError("the row splits must be a vector of at least one integer")
