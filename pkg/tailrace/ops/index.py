@@ -224,6 +224,12 @@ MODULES = {
     "parsing.examples": """
         ParseExample ParseExampleV2 ParseSequenceExampleV2 ParseSingleExample _ParseFeatureLists
     """,
+    "parsing.protos": """
+        DecodeProtoV2 EncodeProto
+    """,
+    "parsing.serialized": """
+        DecodeCompressed DecodeJSONExample SerializeTensor
+    """,
     "random.distributions": """
         RandomGamma RandomPoisson RandomPoissonV2 StatelessRandomBinomial StatelessRandomGammaV2 StatelessRandomGammaV3
         StatelessRandomPoisson
@@ -281,11 +287,22 @@ MODULES = {
         StridedSliceAssign TemporaryVariable VarHandleOp VarIsInitializedOp Variable VariableShape VariableV2
         _AssignFrozen _ReadVariable _SameShape _ScatterRows _WriteVariable
     """,
+    "text.comparing": """
+        EditDistance Fingerprint
+    """,
+    "text.fast": """
+        FastBertNormalize FastWordpieceTokenizeWithOffsets TFText>FastSentencepieceDetokenize
+        TFText>FastSentencepieceTokenize TFText>FastWordpieceDetokenize
+    """,
     "text.formatting": """
         AsString StringFormat StringToNumber
     """,
     "text.regex": """
         RegexFullMatch RegexReplace StaticRegexFullMatch StaticRegexReplace
+    """,
+    "text.sentencepieces": """
+        SentencepieceDetokenizeOp SentencepieceIdToStringOp SentencepieceOp SentencepieceStringToIdOp
+        SentencepieceTokenizeOp SentencepieceTokenizeWithOffsetsOp SentencepieceVocabSizeOp
     """,
     "text.strings": """
         ReduceJoin StringJoin StringLength StringLower StringNGrams StringSplit StringSplitV2 StringStrip
