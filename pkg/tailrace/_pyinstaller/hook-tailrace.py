@@ -5,4 +5,4 @@ from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 hiddenimports = [
     name for part in ("_core", "formats", "ops", "runtime", "feeds") for name in collect_submodules(f"tailrace.{part}")
 ]
-datas = collect_data_files("tailrace", includes=["**/*.binpb"])
+datas = collect_data_files("tailrace", includes=["**/*.binpb", "**/*.npz"])

@@ -297,16 +297,30 @@ MODULES = {
     "text.formatting": """
         AsString StringFormat StringToNumber
     """,
+    "text.normalization": """
+        CaseFoldUTF8 FindSourceOffsets NormalizeUTF8 NormalizeUTF8WithOffsetsMap
+    """,
     "text.regex": """
-        RegexFullMatch RegexReplace StaticRegexFullMatch StaticRegexReplace
+        RegexFullMatch RegexReplace RegexSplitWithOffsets StaticRegexFullMatch StaticRegexReplace
     """,
     "text.sentencepieces": """
         SentencepieceDetokenizeOp SentencepieceIdToStringOp SentencepieceOp SentencepieceStringToIdOp
         SentencepieceTokenizeOp SentencepieceTokenizeWithOffsetsOp SentencepieceVocabSizeOp
     """,
+    "text.sentences": """
+        SentenceFragmentsV2
+    """,
     "text.strings": """
         ReduceJoin StringJoin StringLength StringLower StringNGrams StringSplit StringSplitV2 StringStrip
         StringToHashBucket StringToHashBucketFast StringToHashBucketStrong StringUpper Substr UnsortedSegmentJoin
+    """,
+    "text.tokenizers": """
+        TFText>ByteSplitByOffsets TFText>ByteSplitWithOffsets TFText>NgramsStringJoin TFText>Utf8Binarize
+        TFText>WhitespaceTokenizeWithOffsetsV2 UnicodeScript UnicodeScriptTokenizeWithOffsets
+        WhitespaceTokenizeWithOffsets WordpieceTokenizeWithOffsets
+    """,
+    "text.trimmers": """
+        TFText>RoundRobinGenerateMasks TFText>RoundRobinTrim
     """,
     "text.unicode": """
         UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode UnicodeTranscode

@@ -71,15 +71,6 @@ cdef class GraphTable(HashTable):
         put(self, keys, values, INITIALIZE)
 
 
-cdef struct Target:
-    Table* table
-    Table* reserved  # or NULL
-    bint static
-    bint replaced  # by the host, whose keys the graph's initialiser must leave alone
-    const Tensor* keys  # the op's, as the table holds them; or NULL
-    int item_dtype
-    int64_t key_length
-
 cdef char FALSE = 0
 
 
@@ -218,25 +209,23 @@ cdef class MakeAnonymous(Kernel):
 
 
 cdef class TableKernel(Kernel):
-    cdef ResourceManager resources
-
     def __init__(self, ResourceManager resources not None):
         self.resources = resources
 
     cdef int run(self, Call* call) except -1 nogil:
         """A replacement brings its entries, and the graph's own table the rules."""
-        cdef int64_t handle = handle_in(call.inputs[0])
+        cdef int64_t handle = handle_in(call.inputs[self.table_input])
         cdef void* used = (<CallTables>(<StepCall*>call).tables).get(handle)
         cdef void* own = self.resources.get(handle)
         cdef Target target
         cdef Tensor packed
         if used == NULL:
-            used = self.resources.find(call.inputs[0], TABLE)
+            used = self.resources.find(call.inputs[self.table_input], TABLE)
         if own == NULL:
             own = used
         target.table, target.replaced = &(<HashTable>used).table, used != own
         target.reserved, target.static = (<HashTable>own).reserved, (<HashTable>own).static
-        target.keys = call.inputs[1] if call.input_count > 1 else NULL
+        target.keys = call.inputs[1 - self.table_input] if call.input_count > 1 else NULL
         target.key_length = 0
         if target.reserved != NULL:  # only a GraphTable has any
             target.item_dtype, target.key_length = (<GraphTable>own).item_dtype, (<GraphTable>own).key_length

@@ -61,28 +61,6 @@ cdef inline bint is_space(char character) noexcept nogil:
     return character == 32 or 9 <= character <= 13
 
 
-cdef inline bint is_ascii(const Span* strings, int64_t count) noexcept nogil:
-    """Without zero bytes, too."""
-    cdef int64_t i, j
-    cdef char bits = 0
-    for i in range(count):
-        for j in range(strings[i].length):
-            bits |= strings[i].data[j] | (strings[i].data[j] - 1)
-    return not bits & 0x80
-
-
-cdef inline int is_ascii_paced(const Span* strings, int64_t count) except -1 nogil:
-    cdef int64_t i, work = 0
-    cdef Span piece, rest
-    for i in range(count):
-        rest = strings[i]
-        while rest.length:
-            next_piece(&piece, &rest, &work)
-            if not is_ascii(&piece, 1):
-                return False
-    return True
-
-
 cdef inline Span decimal(int64_t value, char* space) noexcept nogil:
     """Written at the end of DECIMAL_BYTES of `space`."""
     cdef uint64_t rest = -<uint64_t>value if value < 0 else <uint64_t>value

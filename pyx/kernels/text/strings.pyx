@@ -7,7 +7,6 @@ from tailrace._core.kernels.text.spans cimport (
     append,
     append_paced,
     decimal,
-    is_ascii_paced,
     is_space,
     next_piece,
     span_of,
@@ -103,21 +102,16 @@ cdef inline void flip_case(char* target, const char* source, int64_t length, uin
         target[i] = source[i] ^ (32 if <uint8_t>(source[i] - first) < 26 else 0)
 
 
-cdef class ChangeCase(Kernel):
-    """Of ASCII letters. With `unicode`, other text is left to the op's function."""
-
+cdef class ChangeAsciiCase(Kernel):
     cdef uint8_t first
-    cdef bint unicode
 
-    def __init__(self, bint upper, bint unicode):
-        self.first, self.unicode = ord("a") if upper else ord("A"), unicode
+    def __init__(self, bint upper):
+        self.first = ord("a") if upper else ord("A")
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* text = strings_of(call.inputs[0])
         cdef int64_t i, work = 0, count = call.inputs[0].size
         cdef Span piece, rest
-        if self.unicode and not is_ascii_paced(text, count):
-            return DECLINED
         cdef Span* target = <Span*>new_output(call, 0, STRING, &call.inputs[0].shape)
         cdef char* cursor = <char*>scratch(call, total_length(text, count), 1)
         for i in range(count):
@@ -132,21 +126,18 @@ cdef class ChangeCase(Kernel):
 
 
 cdef class ReplaceCharacters(Kernel):
-    """A regex that is one set of characters, or with `runs` any number of them in a row.
-
-    Unless the set is `ascii_only`, text with other characters is left to the op's function.
-    """
+    """A regex that is one set of ASCII characters, or with `runs` any number of them in a row. It needs no decoding."""
 
     cdef uint8_t[256] members
     cdef bytes kept
     cdef Span rewrite
-    cdef bint runs, ascii_only
+    cdef bint runs
 
-    def __init__(self, bytes members, bytes rewrite, bint runs, bint ascii_only):
+    def __init__(self, bytes members, bytes rewrite, bint runs):
         for member in members:
             self.members[member] = True
         self.kept, self.rewrite = rewrite, span_of(rewrite)
-        self.runs, self.ascii_only = runs, ascii_only
+        self.runs = runs
 
     cdef char* drop_members(self, char* cursor, Span text, int64_t* work) except NULL nogil:
         """Writes every byte, and steps over those that stay: there is no branch to mispredict."""
@@ -178,8 +169,6 @@ cdef class ReplaceCharacters(Kernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* text = strings_of(call.inputs[0])
         cdef int64_t i, work = 0, count = call.inputs[0].size
-        if not self.ascii_only and not is_ascii_paced(text, count):
-            return DECLINED
         cdef Span* target = <Span*>new_output(call, 0, STRING, &call.inputs[0].shape)
         cdef char* cursor = <char*>scratch(call, total_length(text, count) + 1, max(self.rewrite.length, 1))
         for i in range(count):

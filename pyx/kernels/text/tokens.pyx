@@ -12,6 +12,7 @@ from tailrace._core.kernels.text.spans cimport (
     strings_of,
     total_length,
 )
+from tailrace._core.kernels.text.utf8 cimport next_point
 from tailrace._core.parts.ragged cimport check_splits
 from tailrace._core.runtime.kernel cimport (
     DECLINED,
@@ -245,28 +246,6 @@ cdef class NGrams(Kernel):
         return DONE
 
 
-cdef inline int read_character(const uint8_t* text, int64_t left, int32_t* point) noexcept nogil:
-    """The length of the UTF-8 sequence, or 0 if it is not valid."""
-    cdef int i, length = 4
-    point[0] = text[0]
-    if text[0] < 0x80:
-        return 1
-    if text[0] < 0xe0:
-        length = 2
-    elif text[0] < 0xf0:
-        length = 3
-    if not 0xc2 <= text[0] <= 0xf4 or length > left:
-        return 0
-    point[0] &= 0x7f >> length
-    for i in range(1, length):
-        if text[i] & 0xc0 != 0x80:
-            return 0
-        point[0] = point[0] << 6 | text[i] & 0x3f
-    if (length > 2 and point[0] < 1 << (5 * length - 4)) or 0xd800 <= point[0] <= 0xdfff or point[0] > 0x10ffff:
-        return 0
-    return length
-
-
 cdef class DecodeUtf8(Kernel):
     """With a third output, also the offsets. Text that is not valid is left to the op's function."""
 
@@ -277,15 +256,12 @@ cdef class DecodeUtf8(Kernel):
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* text = strings_of(call.inputs[0])
-        cdef int64_t row, offset, length, total = 0, rows = call.inputs[0].size
-        cdef int32_t point
+        cdef int64_t row, offset, total = 0, rows = call.inputs[0].size
         for row in range(rows):
             offset = 0
             while offset < text[row].length:
-                length = read_character(<uint8_t*>text[row].data + offset, text[row].length - offset, &point)
-                if length == 0:
+                if next_point(text[row], &offset) < 0:
                     return DECLINED
-                offset += length
                 total += 1
                 pace_at(total)
         new_vector(call, 0, self.dtype, rows + 1)
@@ -298,7 +274,7 @@ cdef class DecodeUtf8(Kernel):
             while offset < text[row].length:
                 if offsets != NULL:
                     offsets[total] = offset
-                offset += read_character(<uint8_t*>text[row].data + offset, text[row].length - offset, points + total)
+                points[total] = next_point(text[row], &offset)
                 total += 1
                 pace_at(total)
             set_int(call.outputs[0], row + 1, total)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tailrace._core.kernels.text import characters, tokens
 from tailrace._core.kernels.text import strings as kernels
-from tailrace._core.kernels.text import tokens
 from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
@@ -13,7 +13,8 @@ from tailrace.formats.definitions import attr_bytes
 from tailrace.ops.definition import native_op, op
 from tailrace.ops.facts import like_first
 from tailrace.ops.numeric import axis_index, scalar_integer
-from tailrace.ops.text.items import check_room, each_string, items_of, join_bytes, require_choice, string_array
+from tailrace.ops.text import tables
+from tailrace.ops.text.items import check_room, items_of, join_bytes, require_choice, string_array
 
 _TOKENS = "indices:int64 values:string shape:int64"
 
@@ -43,13 +44,12 @@ def length(*, unit: str = "BYTE") -> Kernel:
 
 
 def _define_case(name: str, upper: bool) -> None:
-    def kernel(encoding: str = "") -> Kernel:
-        return kernels.ChangeCase(upper, unicode=bool(require_choice(encoding, "the encoding", "", "utf-8")))
-
-    @op(name, outputs="string", kernel=kernel, facts=like_first)
-    def change_case(text: Array) -> Array:
-        change = str.upper if upper else str.lower  # TensorFlow stops at a zero byte
-        return each_string(lambda item: change(item.partition(b"\0")[0].decode(errors="replace")).encode(), text)
+    @native_op(name, inputs=1, outputs="string", facts=like_first)
+    def change_case(*, encoding: str = "") -> Kernel:
+        if not require_choice(encoding, "the encoding", "", "utf-8"):
+            return kernels.ChangeAsciiCase(upper)
+        mapping = tables.mapping("upper" if upper else "lower")
+        return characters.ChangeCase(mapping, not upper, tables.values("cased"), tables.values("case_ignorable"))
 
 
 _define_case("StringLower", upper=False)
