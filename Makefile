@@ -10,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 INSTALL_EDITABLE := $(INSTALL) --no-build-isolation --editable
 
 # The folders of conformance cases that must pass.
-DELIVERED := ops/tfjs ops/serving graphs/control graphs/tables graphs/tfjs graphs/savedmodel graphs/objects checkpoints bench zoo breadth keras ops/text graphs/text
+DELIVERED := ops/tfjs ops/serving graphs/control graphs/tables graphs/tfjs graphs/savedmodel graphs/objects checkpoints bench zoo breadth keras ops/text graphs/text ops/more reports
 
 SECONDS ?= 600
 # Python itself has no sanitizer, so their runtime is preloaded. Leaks have tests of their own.
