@@ -48,6 +48,9 @@ MODULES = {
     "control.clock": """
         Timestamp
     """,
+    "control.counting": """
+        For
+    """,
     "control.flow": """
         Case DeviceIndex Enter Exit FakeParam If Merge NextIteration PartitionedCall RefEnter RefExit RefMerge
         RefNextIteration RefSwitch StatefulPartitionedCall StatelessCase StatelessIf StatelessWhile Switch While XlaIf
@@ -63,10 +66,20 @@ MODULES = {
         TensorListReserve TensorListResize TensorListScatter TensorListScatterIntoExistingList TensorListScatterV2
         TensorListSetItem TensorListSplit TensorListStack
     """,
+    "control.stacks": """
+        StackCloseV2 StackPopV2 StackPushV2 StackV2
+    """,
     "data.consumers": """
         AnonymousIterator AnonymousIteratorV2 AnonymousIteratorV3 BatchFunction DatasetCardinality
         DatasetToSingleElement DeleteIterator ExperimentalDatasetCardinality IteratorGetNext IteratorGetNextAsOptional
         IteratorGetNextSync MakeIterator ReduceDataset
+    """,
+    "data.groups": """
+        ExperimentalGroupByWindowDataset GroupByWindowDataset
+    """,
+    "data.orders": """
+        DummySeedGenerator ExperimentalUniqueDataset InterleaveDataset ParallelInterleaveDatasetV2
+        ParallelInterleaveDatasetV3 ParallelInterleaveDatasetV4 ShuffleDataset ShuffleDatasetV3 UniqueDataset
     """,
     "data.transforms": """
         AssertCardinalityDataset AssertNextDataset AssertPrevDataset BatchDataset BatchDatasetV2 CacheDataset
@@ -327,6 +340,9 @@ MODULES = {
     """,
     "xla.movement": """
         XlaBroadcastHelper XlaGather XlaOptimizationBarrier XlaPad XlaScatter XlaSharding _XlaPad _XlaScatter
+    """,
+    "xla.precision": """
+        XlaReducePrecision
     """,
     "xla.products": """
         XlaConv XlaConvV2 XlaDot XlaDotV2 XlaEinsum _XlaDot

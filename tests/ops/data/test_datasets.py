@@ -119,3 +119,55 @@ def test_maps_that_stack():
     assert listed(g, g.MapAndBatchDataset(count(g, 5), n(3), n(2), n(1), True, f=f, **LONG)) == [[0, 3], [6, 9]]
     y = g.MapDefun(n([1, 2]), n([3, 4]), f=f, Targuments=["int64"], **LONG)
     assert g.load().execute({}, y).tolist() == [[3, 4], [6, 8]]
+
+
+@pytest.mark.parametrize(
+    ("stop", "cycle", "block", "expected"),
+    [(5, 2, 1, [0, 0, 1, 0, 1, 0, 2, 1, 2, 3]), (4, 9, 2, [0, 0, 1, 0, 1, 2]), (0, 2, 1, [])],
+)
+def test_interleave(stop, cycle, block, expected):
+    g, body = Graph(), Graph()
+    f = g.function("upto", "x", body, [body.RangeDataset(n(0), "x", n(1), **LONG)])
+    mixed = g.InterleaveDataset(count(g, stop), n(cycle), n(block), f=f, **LONG)
+    assert listed(g, g.ConcatenateDataset(mixed, count(g, 1))) == [*expected, 0]
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_shuffle_stays_within_its_buffer(seed):
+    g = Graph()
+    order = listed(g, g.ShuffleDatasetV3(count(g, 60), n(30), n(seed), n(0), g.DummySeedGenerator()))
+    assert order != sorted(order) == list(range(60))
+    assert max(order[:30]) == 29
+
+
+def test_unique():
+    g = Graph()
+    assert listed(g, g.UniqueDataset(g.TensorSliceDataset(n([3, 1, 3, 2, 1])), **LONG)) == [3, 1, 2]
+
+
+@pytest.mark.parametrize(("bounds", "expected"), [((1, 6, 2), 9), ((4, 1, -1), 9), ((2, 2, 0), 0)])
+def test_for(bounds, expected):
+    g, body = Graph(), Graph()
+    f = g.function("sum", "is", body, [body.AddV2("i", "s", T="int32")])
+    y = g.For(*map(np.int32, bounds), np.int32(0), body=f, T=["int32"])
+    assert g.load().execute({}, y) == expected
+
+
+def test_full_windows_come_before_the_rest():
+    g, body = Graph(), Graph()
+    functions = {
+        "key_func": function(g, "FloorMod", n(3)),
+        "window_size_func": function(g, "Maximum", n(2)),
+        "reduce_func": g.function("whole", "kw", body, [body.Identity("w")]),
+    }
+    source = g.TensorSliceDataset(n([2, 0, 1, 4, 3, 5, 8, 6]))
+    captures = {"Tkey_func_other_arguments": [], "Treduce_func_other_arguments": []}
+    assert listed(g, g.GroupByWindowDataset(source, **functions, **captures, **LONG)) == [1, 4, 0, 3, 2, 5, 6, 8]
+
+
+def test_a_batch_of_ragged_rows():
+    g, variants = Graph(), {"output_types": ["variant"]}
+    rows = g.RaggedTensorToVariant(n([0, 2, 2, 3]), n([7, 8, 9]), RAGGED_RANK=1, batched_input=True)
+    batch = g.DatasetToSingleElement(g.BatchDataset(g.TensorSliceDataset(rows), n(5), **variants), **variants)
+    y = g.RaggedTensorFromVariant(batch, input_ragged_rank=0, output_ragged_rank=1, Tvalues="int64", Tsplits="int64")
+    assert [part.tolist() for part in g.load().execute({}, [y, y + ":1"])] == [[0, 2, 2, 3], [7, 8, 9]]

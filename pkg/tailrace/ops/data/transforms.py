@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from tailrace.errors import InvalidArgumentError
 from tailrace.ops.builder import FlowBuilder, Value, integers, require, size_along
 from tailrace.ops.data.dataset import (
     ENDLESS,
@@ -242,8 +241,6 @@ def _batches(build: FlowBuilder, source: Dataset, size: Value, drops: Value, use
 
 
 def _stacked(build: FlowBuilder, part: Dataset, dtypes: Types) -> Element:
-    if "variant" in dtypes:
-        raise InvalidArgumentError("batches of ragged tensors, sparse tensors or datasets are not supported")
     lists = appended(build, empty_lists(build, dtypes), part)
     return [build("TensorListStack", each, integers(build, -1), element_dtype=t) for each, t in zip(lists, dtypes)]
 
