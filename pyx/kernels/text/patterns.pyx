@@ -6,7 +6,7 @@ linear in the text. Text that is not valid UTF-8 is left to the ops' functions.
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memchr, memcmp, memset
+from libc.string cimport memchr, memcmp, memcpy, memset
 
 from tailrace._core.kernels.text.growing cimport (
     Growing,
@@ -20,10 +20,10 @@ from tailrace._core.kernels.text.growing cimport (
 )
 from tailrace._core.kernels.text.spans cimport span_of, strings_of
 from tailrace._core.kernels.text.utf8 cimport POINTS, next_point
-from tailrace._core.runtime.kernel cimport DECLINED, DONE, Call, Kernel, new_output, new_vector
-from tailrace._core.runtime.pacing cimport pace, pace_at
+from tailrace._core.runtime.kernel cimport DECLINED, DONE, Call, Kernel, new_output, new_vector, scratch
+from tailrace._core.runtime.pacing cimport PACE, pace, pace_at
 from tailrace._core.runtime.platform cimport tr_exchange, tr_load
-from tailrace._core.runtime.tensor cimport BOOL, INT64, STRING, Span, Tensor, fail
+from tailrace._core.runtime.tensor cimport BOOL, INT64, STRING, Span, Tensor, fail, vector_over
 
 import mmap
 
@@ -33,6 +33,7 @@ cdef enum:  # the order of programs.Code
 cdef enum:
     SLOTS = 20  # the two ends of the match, and of the nine groups that a rewrite can name
     BLOCK = 128  # code points whose sets are looked up together
+    UNDECIDED = 2
     MOST_MARKS = 1 << 28  # bytes
 
 cdef struct Instruction:
@@ -98,6 +99,10 @@ cdef class Program:
         self.sets = memoryview(mmap.mmap(-1, 8 * POINTS, access=mmap.ACCESS_COPY)).cast("Q")
         for byte in starters:
             self.starters[byte] = True
+
+    def ascii_form(self):
+        """The instructions, and the sets of each ASCII character."""
+        return self.rows.base, self.classify(0, BLOCK)
 
     cdef int look_up(self, int32_t point) except -1 with gil:
         cdef int i, first = point - point % BLOCK
@@ -195,23 +200,55 @@ cdef class Program:
 
 
 cdef class FullMatch(Kernel):
-    """The program ends with an anchor."""
+    """The program ends with an anchor. `automaton`, from automata.py, may be None."""
 
     cdef Program program
+    cdef const uint8_t[:, ::1] automaton
+    cdef const uint64_t[::1] kinds
 
-    def __init__(self, Program program not None):
+    def __init__(self, Program program not None, automaton):
         self.program = program
+        self.automaton, self.kinds = automaton or (None, None)
+
+    cdef inline int64_t column_of(self, int32_t point) noexcept nogil:
+        """Of a character beyond ASCII; or -1."""
+        cdef int64_t i
+        if point >= 0:
+            for i in range(self.kinds.shape[0]):
+                if self.program.sets[point] == self.kinds[i] | <uint64_t>1 << 63:
+                    return BLOCK + i
+        return -1
+
+    cdef inline int decide(self, Span text) noexcept nogil:
+        """Whether it matches, or UNDECIDED."""
+        cdef int64_t column, position = 0, state = 0
+        if self.automaton is None or text.length > PACE:
+            return UNDECIDED
+        while position < text.length:
+            column = next_point(text, &position)
+            if not 0 <= column < BLOCK:
+                column = self.column_of(<int32_t>column)
+                if column < 0:
+                    return UNDECIDED
+            state = self.automaton[state, column]
+        return self.automaton[state, self.automaton.shape[1] - 1]
 
     cdef int run(self, Call* call) except -1 nogil:
-        if not self.program.accepts(call.inputs[0]):
-            return DECLINED
         cdef const Span* text = strings_of(call.inputs[0])
-        cdef char* target = new_output(call, 0, BOOL, &call.inputs[0].shape)
+        cdef int64_t i, count = call.inputs[0].size
+        cdef char* found = <char*>scratch(call, count, 1)
         cdef Search search = new_search(call)
-        cdef int64_t i
-        for i in range(call.inputs[0].size):
-            self.program.start(&search, text[i])
-            target[i] = self.program.match_at(&search, 0)
+        cdef Tensor one
+        for i in range(count):
+            pace(&search.work, text[i].length)
+            found[i] = self.decide(text[i])
+            if found[i] == UNDECIDED:
+                one = vector_over(text + i, STRING, 1)
+                if not self.program.accepts(&one):
+                    return DECLINED
+                self.program.start(&search, text[i])
+                found[i] = self.program.match_at(&search, 0)
+        memcpy(new_output(call, 0, BOOL, &call.inputs[0].shape), found, count)
         return DONE
 
 

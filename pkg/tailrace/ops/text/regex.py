@@ -14,6 +14,7 @@ from tailrace.errors import InvalidArgumentError
 from tailrace.formats.definitions import attr_bytes
 from tailrace.ops.definition import op
 from tailrace.ops.facts import like_first
+from tailrace.ops.text.automata import automaton_of
 from tailrace.ops.text.items import each_string, items_of, join_bytes, one_string, string_array
 from tailrace.ops.text.programs import compiled, program_of
 
@@ -116,9 +117,10 @@ def _full_match(text: Array, pattern: bytes) -> Array:
     return each_string(lambda item: regex.fullmatch(item) is not None, text, bool)
 
 
+@lru_cache(maxsize=64)
 def _match_kernel(pattern: bytes) -> Kernel | None:
     program = program_of(pattern, whole=True)
-    return None if program is None else kernels.FullMatch(program)
+    return None if program is None else kernels.FullMatch(program, automaton_of(program))
 
 
 @op("StaticRegexFullMatch", outputs="bool", kernel=lambda pattern: _match_kernel(attr_bytes(pattern)), facts=like_first)
