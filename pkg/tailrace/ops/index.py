@@ -213,7 +213,7 @@ MODULES = {
         _FusedMatMul
     """,
     "nn.layers": """
-        _Activation _Chain _Layer
+        _Activation _Chain _Layer _LayerRows
     """,
     "nn.normalization": """
         BatchNormWithGlobalNormalization FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 LRN

@@ -141,23 +141,40 @@ class Store:
 class _View(StoredTensor):
     """Where it goes, its base goes too: into the array that a plan keeps, or into a packed form."""
 
-    __slots__ = ("_axes", "_base", "depth")
+    __slots__ = ("axes", "base", "depth", "shape")
 
     def __init__(self, base: StoredTensor, axes: Sequence[int], shape: tuple[int, ...]) -> None:
         super().__init__(TensorSpec(base.spec.dtype, shape), lambda: arranged(base.read(), axes, shape))
-        self._base = base
-        self._axes = axes
+        self.base = base
+        self.axes = axes
+        self.shape = shape
         self.depth: int = base.depth + 1 if isinstance(base, _View) else 1
 
     def keep(self) -> Array:
         array = super().keep()
-        if not self._base.is_packed:
-            move_arranged(self._base, self._axes, lambda: array)
+        if not self.base.is_packed:
+            move_arranged(self.base, self.axes, lambda: array)
         return array
 
     def move_to(self, unpack: Callable[[], Array]) -> None:
         super().move_to(unpack)
-        move_arranged(self._base, self._axes, unpack)
+        move_arranged(self.base, self.axes, unpack)
+
+
+def plain_matrix(tensor: Tensor) -> tuple[Tensor, bool]:
+    """The weight behind views that only transpose a matrix or give it axes of length 1, and whether they transpose it."""
+    found = (tensor, False)
+    is_transposed = False
+    while isinstance(tensor, _View):
+        shape: Any = tensor.base.spec.shape
+        longer = [axis for axis in tensor.axes if shape[axis] != 1]
+        if len(longer) != 2 or [shape[axis] for axis in longer] != [size for size in tensor.shape if size != 1]:
+            break
+        is_transposed ^= longer[0] > longer[1]
+        tensor = tensor.base
+        if len(shape) == 2:
+            found = (tensor, is_transposed)
+    return found
 
 
 def arranged(array: Array, axes: Sequence[int], shape: Sequence[int]) -> Array:

@@ -73,6 +73,7 @@ cdef extern from "simd/layer.h" nogil:
         int lanes
         int64_t (*count_panels)(int64_t, int64_t) noexcept nogil
         void (*pack)(float*, const float*, int64_t, int64_t, int64_t, int64_t, const float*, int64_t) noexcept nogil
+        void (*unpack_column)(const float*, float*, int64_t, int64_t, int64_t, int64_t) noexcept nogil
         void (*unpack)(const float*, float*, int64_t, int64_t, int64_t, int64_t) noexcept nogil
         int (*gemm)(const Gemm*, const float**, int64_t, const Target*, int64_t, int64_t) noexcept nogil
         void (*depthwise)(const Depthwise*, const float**, int64_t, int64_t, const Target*) noexcept nogil

@@ -3,11 +3,15 @@
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
+from tailrace._core.kernels.array.copying cimport checked_indices
 from tailrace._core.kernels.nn.activation cimport per_channel
 from tailrace._core.kernels.nn.layer cimport Gemm, current_kernels, layer_pack, layer_shape, layer_unpack
 from tailrace._core.kernels.nn.window cimport Axis, window_init
 from tailrace._core.kernels.nn.winograd cimport winograd_pack, winograd_shape
+from tailrace._core.runtime.kernel cimport DONE, Call, Kernel, new_output
+from tailrace._core.runtime.pacing cimport pace
 from tailrace._core.runtime.platform cimport tr_want_huge_pages
+from tailrace._core.runtime.tensor cimport FLOAT32, Shape, append_dim
 
 import numpy as np
 
@@ -52,7 +56,10 @@ cdef class PackedWeights:
         """From float32 weights whose outputs come last, times a scale for each output unless that is None."""
         cdef list keeper = []
         cdef Layer* layer = &self.layer
-        weights = np.ascontiguousarray(weights, np.float32)
+        # A transposed matrix is read where it is, since a copy of a large one would set the process's peak of memory.
+        cdef bint is_transposed = weights.shape == (self.depth, layer.outputs) and weights.flags.f_contiguous
+        is_transposed &= self.groups == 1
+        weights = np.ascontiguousarray(weights.T if is_transposed else weights, np.float32)
         if weights.size != self.depth * layer.outputs:
             raise ValueError(f"the layer needs {self.depth * layer.outputs} weights, but has {weights.size}")
         self.memory = np.empty(self.nbytes + ALIGNMENT, np.uint8)
@@ -64,10 +71,16 @@ cdef class PackedWeights:
             spare = np.empty(layer.inputs * layer.outputs, np.float32)
             self.is_finite = layer.kernels.all_finite(floats_of(weights), weights.size)
             winograd_pack(layer, aligned, floats_of(weights), factors, floats_of(spare))
+            return
+        if is_transposed:
+            layer.weights = aligned
+            layer.kernels.pack(
+                aligned, floats_of(weights), self.depth, layer.outputs, 1, self.depth, factors, layer.panels
+            )
         else:
             layer_pack(layer, aligned, floats_of(weights), factors)
-            if self.groups == 1 and self.depth == layer.inputs:
-                self.survey()
+        if self.groups == 1 and self.depth == layer.inputs:
+            self.survey()
 
     @property
     def is_exact(self):
@@ -97,3 +110,24 @@ cdef class PackedWeights:
             layer.nonzero = <uint64_t*>cnp.PyArray_DATA(self.nonzero)
             layer.kernels.survey_weights(&gemm, <uint64_t*>layer.nonzero)
         return 0
+
+
+cdef class PackedRows(Kernel):
+    """A Gather from the matrix whose rows are a product's outputs."""
+
+    cdef PackedWeights form
+
+    def __init__(self, PackedWeights form not None):
+        self.form = form
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Layer* layer = &self.form.layer
+        cdef int64_t i, work = 0, depth = self.form.depth
+        cdef const int64_t* rows = checked_indices(call, call.inputs[0], layer.outputs)
+        cdef Shape shape = call.inputs[0].shape
+        append_dim(&shape, depth)
+        cdef float* out = <float*>new_output(call, 0, FLOAT32, &shape)
+        for i in range(call.inputs[0].size):
+            pace(&work, depth * sizeof(float))
+            layer.kernels.unpack_column(layer.weights, out + i * depth, depth, layer.outputs, rows[i], layer.panels)
+        return DONE

@@ -18,6 +18,7 @@ const LayerKernels TR_TABLE(layer_kernels) = {
     .count_panels = count_panels,
     .pack = pack,
     .unpack = unpack,
+    .unpack_column = unpack_column,
     .gemm = gemm,
     .depthwise = depthwise,
     .pack_depthwise = pack_panels,

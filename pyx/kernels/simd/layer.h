@@ -67,6 +67,8 @@ typedef struct {
                  const float *scales, int64_t panels);
     /* The reverse of `pack` with no scales and an `n_stride` of 1, bit for bit. */
     void (*unpack)(const float *packed, float *out, int64_t depth, int64_t columns, int64_t k_stride, int64_t panels);
+    void (*unpack_column)(const float *packed, float *out, int64_t depth, int64_t columns, int64_t column,
+                          int64_t panels);
     /* Gives the PATH that it took, or 0. */
     int (*gemm)(const Gemm *gemm, const float *const *pixels, int64_t count, const Target *target, int64_t first_panel,
                 int64_t end_panel);

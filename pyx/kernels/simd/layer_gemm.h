@@ -29,14 +29,14 @@ TR_INLINE int64_t panel_start(int64_t panel, int64_t panels, int64_t columns) {
 
 static void pack_panels(float *packed, const float *source, int64_t depth, int64_t columns, int64_t k_stride,
                         int64_t n_stride, const float *scales, int64_t panels) {
-    enum { ROWS = 16 }; /* rows of the source that are read side by side */
-    for (int64_t strip = 0; strip < depth; strip += ROWS) {
+    const int64_t rows = n_stride == 1 ? 16 : depth; /* so that about 16 runs of the source are read side by side */
+    for (int64_t strip = 0; strip < depth; strip += rows) {
         for (int64_t panel = 0, begin = 0, end; panel < panels; panel++, begin = end) {
             end = panel_start(panel + 1, panels, columns);
             for (int64_t n = begin; n < end; n += VL) {
                 int64_t lanes = least(columns - n, VL);
                 vf scale = scales ? v_load_tail(scales + n, v_tail(lanes)) : v_set(1.0f);
-                for (int64_t k = strip; k < least(strip + ROWS, depth); k++) {
+                for (int64_t k = strip; k < least(strip + rows, depth); k++) {
                     const float *from = source + k * k_stride + n * n_stride;
                     float gathered[VL];
                     if (n_stride != 1) {
@@ -61,6 +61,18 @@ static void unpack_panels(const float *packed, float *out, int64_t depth, int64_
         for (int64_t k = 0; k < depth; k++, packed += end - begin)
             memcpy(out + k * k_stride + begin, packed, bytes);
     }
+}
+
+static void unpack_column(const float *packed, float *out, int64_t depth, int64_t columns, int64_t column,
+                          int64_t panels) {
+    if (is_narrow(depth, columns)) {
+        memcpy(out, packed + column * depth, (size_t)depth * sizeof(float));
+        return;
+    }
+    int64_t step;
+    const float *from = find_column(packed, depth, columns, panels, column, &step);
+    for (int64_t k = 0; k < depth; k++)
+        out[k] = from[k * step];
 }
 
 static void unpack(const float *packed, float *out, int64_t depth, int64_t columns, int64_t k_stride, int64_t panels) {

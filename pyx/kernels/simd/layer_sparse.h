@@ -6,6 +6,17 @@
    Zero times an infinity or a NaN is NaN. So zeros are skipped only where the other operand is finite: the weights are
    looked at when they are packed, and the input of pruned weights before each product. */
 
+/* A column's first weight in the panels of layer_gemm.h, and the floats from each of its weights to the next. */
+static const float *find_column(const float *packed, int64_t depth, int64_t columns, int64_t panels, int64_t column,
+                                int64_t *step) {
+    const int64_t vectors = (columns + VL - 1) / VL, narrow = vectors / panels, wider = vectors % panels;
+    const int64_t vector = column / VL, edge = wider * (narrow + 1);
+    const int64_t width = narrow + (vector < edge);
+    const int64_t begin = vector < edge ? vector - vector % width : vector - (vector - edge) % width;
+    *step = width * VL;
+    return packed + begin * VL * depth + column - begin * VL;
+}
+
 #if defined(TR_BUILD_AVX2) || defined(TR_BUILD_AVX512)
 
 enum { WIDEST = 12, BLOCK = 512 / VL, BLOCK_ROW = WIDEST * VL, STRIP = 256, SAMPLES = 8 };
@@ -84,14 +95,8 @@ static int64_t spare_floats(int64_t depth, int64_t columns) {
     return (BLOCK + STRIP + 4) * BLOCK_ROW;
 }
 
-/* The packed weight of row k and this column, and the floats to the next row's. */
-static const float *find_weights(const Gemm *g, int64_t column, int64_t *step) {
-    const int64_t vectors = (g->columns + VL - 1) / VL, narrow = vectors / g->panels, wider = vectors % g->panels;
-    const int64_t vector = column / VL, edge = wider * (narrow + 1);
-    const int64_t width = narrow + (vector < edge);
-    const int64_t begin = vector < edge ? vector - vector % width : vector - (vector - edge) % width;
-    *step = width * VL;
-    return g->weights + begin * VL * g->run + column - begin * VL;
+TR_INLINE const float *find_weights(const Gemm *g, int64_t column, int64_t *step) {
+    return find_column(g->weights, g->run, g->columns, g->panels, column, step);
 }
 
 static int has_sparse_input(const Gemm *g, const float *const *pixels, int64_t count) {
@@ -267,6 +272,6 @@ static int survey_weights(const Gemm *g, uint64_t *nonzero) {
     (void)nonzero;
     return -1;
 }
-#define gemm_sparse(...) 0
+#define gemm_sparse(g, pixels, count, target, begin, end) ((void)(end), 0)
 
 #endif

@@ -4,6 +4,7 @@ from tailrace.graph.ir import Block
 from tailrace.graph.passes.fuse import activations, chains, epilogues, layers, reshapes, transposes
 from tailrace.graph.passes.fuse.hoisting import hoist
 from tailrace.graph.passes.fuse.repeats import merging_repeats
+from tailrace.graph.passes.fuse.tied import tying_embeddings
 from tailrace.graph.passes.prune import prune
 from tailrace.graph.passes.required import layout
 from tailrace.graph.passes.rewriting import Rules, rewrite
@@ -48,5 +49,5 @@ def fuse_nodes(block: Block, environment: Environment) -> None:
         _sweep(block, rules, environment)
     if hoist(block):
         _simplify(block, _FOLDING, environment)
-    _sweep(block, chains.RULES, environment)
+    _sweep(block, chains.RULES | tying_embeddings(block), environment)
     _sweep(block, merging_repeats(), environment)

@@ -10,7 +10,7 @@ import numpy as np
 from tailrace._core.kernels.nn.activation import Activate, Kind, Residual
 from tailrace._core.kernels.nn.chain import Chain
 from tailrace._core.kernels.nn.packed_layer import PackedLayer
-from tailrace._core.kernels.nn.packed_weights import PackedWeights
+from tailrace._core.kernels.nn.packed_weights import PackedRows, PackedWeights
 from tailrace._core.runtime.cpu import instruction_set
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
@@ -20,7 +20,7 @@ from tailrace.ops.nn.window import Window
 from tailrace.runtime.environment import Environment
 from tailrace.runtime.store import Store, move_arranged
 
-LAYER, CHAIN, ACTIVATION = "_Layer", "_Chain", "_Activation"
+LAYER, LAYER_ROWS, CHAIN, ACTIVATION = "_Layer", "_LayerRows", "_Chain", "_Activation"
 PerChannel = Any  # a float, or a vector with one for each output
 # Scaling the sums costs as much as one more weight for each. Below this depth that shows, so the weights are scaled.
 _SHALLOW = 128
@@ -105,6 +105,12 @@ def packed_layer(*, layer: Layer, environment: Environment) -> PackedLayer:
         with suppress(InvalidArgumentError):  # the layer may never run; if it does, the call raises this
             kernel.expect(layer.image)
     return kernel
+
+
+@native_op(LAYER_ROWS, inputs=1, outputs="float32")
+def layer_rows(*, layer: Layer, environment: Environment) -> PackedRows:
+    """The weights of the outputs that the input names."""
+    return PackedRows(_pack(layer, environment.store, 1, 0))
 
 
 @native_op(CHAIN, inputs=(1, 2), outputs="float32")

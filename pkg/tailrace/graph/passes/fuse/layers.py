@@ -10,6 +10,7 @@ from tailrace.ops.math.matmul import parse_equation
 from tailrace.ops.nn.convolution import FORWARD, TRANSPOSED, convolution_window
 from tailrace.ops.nn.layers import LAYER, Layer
 from tailrace.ops.nn.transposed import TRANSPOSED_LAYER
+from tailrace.runtime.store import plain_matrix
 
 RULES = Rules()
 _MOST_PADDING = 1 << 16
@@ -53,12 +54,20 @@ def pack_matrix(build: Rewrite, x: Value, weights: Value) -> Value | None:
     node = build.node
     flags = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
     left, right = (node.attrs[name] for name in flags)
-    if left or len(weights.shape) != 2 or node.attrs.get("Tout", "float32") != "float32":
+    rank = len(weights.shape)
+    if left or rank < 2 or node.attrs.get("Tout", "float32") != "float32":
         return None
-    inputs, outputs = weights.shape[::-1] if right else weights.shape
+    # Axes of length 1 in front of the matrix change nothing, if the input has as many.
+    if rank > 2 and (node.op == "MatMul" or set(weights.shape[:-2]) != {1} or len(known_shape(x) or ()) < rank):
+        return None
+    rows, columns = weights.shape[-2:]
+    inputs, outputs = (columns, rows) if right else (rows, columns)
     assert weights.tensor is not None
-    layer = Layer(weights.tensor, None, 2, (inputs,), (outputs,), node.op != "MatMul", axes=(1, 0) if right else None)
-    return build(LAYER, x, layer=layer)
+    matrix, is_transposed = plain_matrix(weights.tensor) if min(rows, columns) > 1 else (weights.tensor, False)
+    if matrix is not weights.tensor:
+        rank = 2
+    axes = (*range(rank - 2), rank - 1, rank - 2) if is_transposed != right else None
+    return build(LAYER, x, layer=Layer(matrix, None, 2, (inputs,), (outputs,), node.op != "MatMul", axes=axes))
 
 
 @RULES.match(op("Einsum", _X, _WEIGHTS))

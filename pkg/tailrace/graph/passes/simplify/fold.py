@@ -6,6 +6,7 @@ from math import prod
 from tailrace.dtypes import Array
 from tailrace.errors import TailraceError
 from tailrace.formats.definitions import StoredTensor
+from tailrace.graph.facts import known_shape
 from tailrace.graph.ir import Block, Node, Value, constant
 from tailrace.graph.lowering import GUARDED
 from tailrace.graph.order import PLACEHOLDERS
@@ -17,6 +18,7 @@ from tailrace.runtime.store import MINOR, Store, Tensor
 RULES = Rules()
 _MOST_GROWTH = 4 << 20  # bytes that folding may add to a constant
 _MOST_AXES = 8  # of a view
+_ADDING_AXES = ("ExpandDims", "Squeeze", "Pack")  # of length 1, or dropping them. So does a Pack of one tensor.
 _UNFOLDED = (GUARDED.name, "Switch", "Merge", *PLACEHOLDERS)
 
 
@@ -46,15 +48,21 @@ def fold(node: Node, build: Rewrite) -> Sequence[Value] | None:
 
 def _as_view(node: Node, store: Store) -> Tensor | None:
     """A weight that is only transposed or reshaped is not copied. Whatever is wrong with the node is left to `_run`."""
-    if node.op not in ("Transpose", "Reshape"):
-        return None
-    weight, argument = node.inputs
+    weight = node.inputs[0]
     if not isinstance(weight.tensor, StoredTensor) or weight.dtype != "float32":
         return None
+    in_order = list(range(len(weight.shape)))
+    if node.op in _ADDING_AXES:
+        shape = known_shape(node.outputs[0])
+        if shape is None or None in shape or len(shape) > _MOST_AXES or _longer(shape) != _longer(weight.shape):
+            return None
+        return store.view(weight.tensor, in_order, shape)  # type: ignore[arg-type]
+    if node.op not in ("Transpose", "Reshape"):
+        return None
+    argument = node.inputs[1]
     if len(argument.shape) != 1 or argument.size > _MOST_AXES or argument.dtype not in ("int32", "int64"):
         return None
     numbers = argument.array.tolist()
-    in_order = list(range(len(weight.shape)))
     if node.op == "Transpose":
         if sorted(numbers) != in_order:
             return None
@@ -64,6 +72,10 @@ def _as_view(node: Node, store: Store) -> Tensor | None:
     if prod(numbers) != weight.size or min(numbers) < 1:
         return None
     return store.view(weight.tensor, in_order, tuple(numbers))
+
+
+def _longer(shape: Sequence[int | None]) -> list[int | None]:
+    return [size for size in shape if size != 1]
 
 
 def _run(node: Node, environment: Environment) -> list[Array] | None:
