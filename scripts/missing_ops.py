@@ -39,16 +39,16 @@ FAMILIES = [
     Family(
         "Other gradients",
         "Second derivatives, and those of ops that saliency maps rarely pass through, serve training.",
-        "*Grad(|V2|V3|ient|With*|A|Boxes|Image) *Backprop* TensorListPushBackBatch Stack(|Close|Pop|Push)(|V2)",
+        "*Grad(|V2|V3|ient|With*|A|Boxes|Image) *Backprop* TensorListPushBackBatch Stack(|Close|Pop|Push)",
     ),
     Family(
         "Random initialisers and augmentation",
-        "They prepare weights and training data: parameterised truncated normals, `RandomCrop`, index shuffles.",
-        "*ParameterizedTruncatedNormal RandomCrop RandomIndexShuffle",
+        "They prepare weights and training data: parameterised truncated normals, and `RandomCrop`.",
+        "*ParameterizedTruncatedNormal RandomCrop",
     ),
     Family(
         "Input pipelines",
-        "Datasets that read files, shuffle, cache or use a service feed training. Those above run in a signature.",
+        "Datasets that read files or use a service feed training. Those above run in a signature.",
         """*Dataset* *Iterator* *MemoryCache *SeedGenerator *StatsAggregator* *ThreadPoolHandle *ompressElement
         DummyIterationCounter ComputeBatchSize GetElementAtIndex GetOptions WindowOp""",
     ),
@@ -92,13 +92,13 @@ FAMILIES = [
     Family(
         "Withdrawn ops",
         "Early releases of TensorFlow 1 replaced them with ops that are built in.",
-        """Batch(Cholesky|Matrix*|SelfAdjointEig*|Svd) SelfAdjointEig MatrixExponential AdjustContrast RefSelect
+        """MatrixExponential RefSelect
         TensorArray(|Close|Concat|Gather|Pack|Read|Scatter|Size|Split|Unpack|Write)""",
     ),
     Family(
         "Raw ops",
         "No public `tf.*` function emits them: CSR matrices, tensor maps, TF Lite's audio front end.",
-        "*CSRSparseMatrix* SparseMatrix* *TensorMap TensorMap* AudioMicrofrontend For CompositeTensorVariant*",
+        "*CSRSparseMatrix* SparseMatrix* *TensorMap TensorMap* AudioMicrofrontend CompositeTensorVariant*",
     ),
     Family(
         "Large dependencies",

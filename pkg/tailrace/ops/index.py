@@ -2,8 +2,9 @@
 
 MODULES = {
     "array.diagonal": """
-        Diag DiagPart MatrixBandPart MatrixDiag MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3 MatrixDiagV2
-        MatrixDiagV3 MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3
+        BatchMatrixBandPart BatchMatrixDiag BatchMatrixDiagPart BatchMatrixSetDiag Diag DiagPart MatrixBandPart
+        MatrixDiag MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3 MatrixDiagV2 MatrixDiagV3 MatrixSetDiag
+        MatrixSetDiagV2 MatrixSetDiagV3
     """,
     "array.indexing": """
         DynamicPartition Gather GatherNd GatherV2 ListDiff LowerBound Unique UniqueV2 UniqueWithCounts
@@ -97,6 +98,9 @@ MODULES = {
         SparseFillEmptyRowsGrad SparseSegmentMeanGrad SparseSegmentMeanGradV2 SparseSegmentSqrtNGrad
         SparseSegmentSqrtNGradV2 SparseSegmentSumGrad SparseSegmentSumGradV2 SparseSliceGrad StridedSliceGrad
     """,
+    "gradients.cells": """
+        FractionalAvgPoolGrad FractionalMaxPoolGrad TileGrad _FractionalAvgPoolGrad
+    """,
     "gradients.elementwise": """
         EluGrad FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVarsGradient
         FakeQuantWithMinMaxVarsPerChannelGradient InvGrad LeakyReluGrad QuantizeAndDequantizeV4Grad ReciprocalGrad
@@ -119,7 +123,7 @@ MODULES = {
         DecodeAndCropJpeg DecodeBmp DecodeGif DecodeImage DecodeJpeg DecodePng DecodeWebP ExtractJpegShape
     """,
     "image.color": """
-        AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB RGBToHSV
+        AdjustContrast AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB RGBToHSV
     """,
     "image.encoders": """
         EncodeJpeg EncodeJpegVariableQuality EncodePng
@@ -250,6 +254,9 @@ MODULES = {
     "random.generators": """
         RngReadAndSkip RngSkip StatefulRandomBinomial StatefulStandardNormal StatefulStandardNormalV2
         StatefulTruncatedNormal StatefulUniform StatefulUniformFullInt StatefulUniformInt _DrawBinomial _SkipSamples
+    """,
+    "random.permutation": """
+        RandomIndexShuffle
     """,
     "random.sampling": """
         Multinomial NonDeterministicInts RandomShuffle RandomStandardNormal RandomUniform RandomUniformInt

@@ -162,3 +162,12 @@ def test_an_unknown_argument_is_refused():
 def test_a_call_that_keras_2_saved_without_its_operands_is_explained(function):
     with pytest.raises(tailrace.ModelFormatError, match="without all the operands"):
         tf_function(function, X)
+
+
+def test_bad_indices_are_ignored_on_request():
+    x, options = np.float32([1, 2]), {"indices": np.int32([[1], [5]]), "bad_indices_policy": "IGNORE"}
+    assert tf_function("gather_nd", x, **options).tolist() == [2, 0]
+    assert tf_function("tensor_scatter_nd_add", x, updates=x, **options).tolist() == [1, 3]
+    assert tf_function("tensor_scatter_nd_update", x, updates=x, **options).tolist() == [1, 1]
+    indices = options.pop("indices")
+    assert tf_function("scatter_nd", indices, updates=x, shape=[3], **options).tolist() == [0, 1, 0]

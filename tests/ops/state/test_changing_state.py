@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 from support.graphs import Graph, run_op, strings
@@ -52,3 +54,47 @@ def test_the_early_parsers_of_sequences():
     attrs |= dict.fromkeys(unused.split(), ())
     parsed = run_op("ParseSequenceExample", [example], strings([]), feature_list_dense_keys=["a"], **attrs)
     assert parsed.tolist() == [[7]]
+
+
+@pytest.mark.parametrize(
+    ("op", "stateless", "dtype", "bounds"),
+    [
+        ("StatefulUniform", "StatelessRandomUniformV2", "float32", []),
+        ("StatefulStandardNormal", "StatelessRandomNormalV2", "float32", []),
+        ("StatefulStandardNormalV2", "StatelessRandomNormalV2", "float64", []),
+        ("StatefulTruncatedNormal", "StatelessTruncatedNormalV2", "float32", []),
+        ("StatefulUniformFullInt", "StatelessRandomUniformFullIntV2", "uint64", []),
+        ("StatefulUniformInt", "StatelessRandomUniformIntV2", "int64", [np.int64(-5), np.int64(50)]),
+    ],
+)
+def test_a_generator_draws_from_its_key_and_counter(op, stateless, dtype, bounds):
+    g = Graph()
+    variable = g.VarHandleOp(dtype="int64")
+    algorithm = [] if op == "StatefulStandardNormal" else [np.int64(1)]
+    ready = f"^{g.AssignVariableOp(variable, np.int64([3, 4, 7]))}"
+    drawn = g.node(op, variable, *algorithm, [5], *bounds, ready, dtype=dtype)
+    expected = run_op(stateless, [5], np.uint64([7]), np.uint64([3, 4]), 1, *bounds, dtype=dtype)
+    assert g.load().execute({}, [f"{drawn}:0"])[0].tolist() == expected.tolist()
+
+
+def test_disabling_copies_leaves_the_value():
+    assert after(np.int32([1, 2]), "DisableCopyOnRead") == [1, 2]
+
+
+def test_a_slice_of_a_reference_variable_is_assigned():
+    g = Graph()
+    variable = g.Assign(g.VariableV2(dtype="int32", shape=(3,)), [1, 2, 3])
+    changed = g.StridedSliceAssign(variable, [0], [3], [2], [8, 9])
+    assert g.load().execute({}, [f"{changed}:0"])[0].tolist() == [8, 2, 9]
+
+
+def test_the_clock_and_unseeded_integers_are_read_in_each_call():
+    g = Graph()
+    fetches = [f"{g.Timestamp()}:0", f"{g.NonDeterministicInts([4], dtype='int64')}:0"]
+    model = g.load()
+    first = model.execute({}, fetches)[1]
+    before = time.time()
+    now, second = model.execute({}, fetches)
+    assert before <= now <= time.time()
+    assert (second.dtype, second.shape) == (np.int64, (4,))
+    assert (first != second).all()

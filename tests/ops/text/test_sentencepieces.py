@@ -1,4 +1,5 @@
 import io
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -95,3 +96,20 @@ def test_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentencepiece", None)
     with pytest.raises(TailraceError, match="extra 'text'"):
         run("VocabSize")
+
+
+def test_the_resource_outlasts_a_pickle_a_reset_and_the_originals_end():
+    graph = Graph()
+    handle = graph.SentencepieceOp(model=trained().decode("utf-8", "surrogateescape"))
+    fetches = [f"{graph.SentencepieceTokenizeOp(handle, graph.placeholder('text', 'string'), 0, 1.0, *PLAIN)}:0"]
+    feeds = {"text": strings(TEXT[:1])}
+    expected = sentencepiece.SentencePieceProcessor(model_proto=trained()).encode(TEXT[0])
+    model = graph.load()
+    assert model.execute(feeds, fetches)[0].tolist() == expected
+    copy = pickle.loads(pickle.dumps(model))
+    model.reset()
+    assert model.execute(feeds, fetches)[0].tolist() == expected
+    model.close()
+    assert copy.execute(feeds, fetches)[0].tolist() == expected
+    with pytest.raises(TailraceError, match="closed"):
+        model.execute(feeds, fetches)

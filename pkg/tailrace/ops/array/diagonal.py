@@ -101,9 +101,11 @@ op("MatrixDiagV2")(
 )
 op("MatrixDiagPartV2")(lambda x, k, pad: matrix_diag_part(x, k, pad, align="LEFT_LEFT"))
 op("MatrixSetDiagV2")(lambda x, diagonal, k: matrix_set_diag(x, diagonal, k, align="LEFT_LEFT"))
-op("MatrixDiag")(lambda diagonal: matrix_diag(diagonal, _MAIN, _INFERRED, _INFERRED, _zero(diagonal)))
-op("MatrixDiagPart")(lambda x: matrix_diag_part(x, _MAIN, _zero(x)))
-op("MatrixSetDiag")(lambda x, diagonal: matrix_set_diag(x, diagonal, _MAIN))
+op("MatrixDiag", "BatchMatrixDiag")(
+    lambda diagonal: matrix_diag(diagonal, _MAIN, _INFERRED, _INFERRED, _zero(diagonal))
+)
+op("MatrixDiagPart", "BatchMatrixDiagPart")(lambda x: matrix_diag_part(x, _MAIN, _zero(x)))
+op("MatrixSetDiag", "BatchMatrixSetDiag")(lambda x, diagonal: matrix_set_diag(x, diagonal, _MAIN))
 
 
 @op("Diag")
@@ -122,7 +124,7 @@ def diag_part(x: Array) -> Array:
     return x.reshape(size, size).diagonal().reshape(half)
 
 
-@op("MatrixBandPart", facts=like_first)
+@op("MatrixBandPart", "BatchMatrixBandPart", facts=like_first)
 def matrix_band_part(x: Array, num_lower: Array, num_upper: Array, *, Tindex: str = "int64") -> Array:
     rows, columns = _matrix_size(x)
     if num_lower.ndim or num_upper.ndim or num_lower > rows or num_upper > columns:

@@ -81,3 +81,9 @@ def adjust_contrast(images: Array, factor: Array, *, T: str = "float32") -> Arra
     height, width = _require_images(images, 3).shape[-3:-1]
     mean = (images.sum(axis=(-3, -2), dtype=np.float64, keepdims=True) / (height * width)).astype(np.float32)
     return ((images - mean) * float(require_rank(factor, 0, "the factor")) + mean).astype(images.dtype, copy=False)
+
+
+@op("AdjustContrast", outputs="float32")
+def adjust_contrast_within(images: Array, factor: Array, low: Array, high: Array) -> Array:
+    adjusted = adjust_contrast(images.astype(np.float32), factor)
+    return np.asarray(np.clip(adjusted, require_rank(low, 0, "min_value"), require_rank(high, 0, "max_value")))

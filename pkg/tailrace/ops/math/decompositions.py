@@ -49,7 +49,10 @@ def svd(x: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> li
 
 @op("SelfAdjointEigV2", "BatchSelfAdjointEigV2", outputs="e:T v:T")
 def self_adjoint_eig(x: Array, *, compute_v: bool = True) -> list[Array]:
-    lower = _require_finite(np.tril(widened(square(x), INEXACT)))
+    lower = np.tril(widened(square(x), INEXACT))
+    if x.shape[-1] == 1:  # nothing has to converge, so a NaN passes
+        return [lower[..., 0].real.astype(x.dtype), np.ones_like(x) if compute_v else np.zeros(0, x.dtype)]
+    _require_finite(lower)
     parts = np.linalg.eigh(lower) if compute_v else (np.linalg.eigvalsh(lower), np.zeros(0))
     return [part.astype(x.dtype, copy=False) for part in parts]
 

@@ -79,8 +79,9 @@ def decode_json_example(text: Array) -> Array:
     return each_string(_example_from_json, text)
 
 
-@op("SerializeTensor", outputs="string")
-def serialize_tensor(tensor: Array) -> Array:
+def tensor_bytes(tensor: Array, packed_strings: bool = False) -> bytes:
+    """A TensorProto. TensorFlow's sparse ops pack strings into its content: all their lengths, then all their bytes."""
+    from tailrace.formats.proto.contents import varint
     from tailrace.formats.proto.messages import message_class
 
     name = dtype_name(tensor.dtype)
@@ -90,8 +91,16 @@ def serialize_tensor(tensor: Array) -> Array:
     message.tensor_shape.SetInParent()
     for size in tensor.shape:
         message.tensor_shape.dim.add(size=size)
-    if name == "string":
+    if name == "string" and packed_strings:
+        items = items_of(tensor)
+        message.tensor_content = b"".join([*map(varint, map(len, items)), *items])
+    elif name == "string":
         message.string_val.extend(items_of(tensor))
     else:
         message.tensor_content = tensor.tobytes()
-    return string_array([message.SerializeToString()], ())
+    return bytes(message.SerializeToString())
+
+
+@op("SerializeTensor", outputs="string")
+def serialize_tensor(tensor: Array) -> Array:
+    return string_array([tensor_bytes(tensor)], ())

@@ -8,34 +8,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from tailrace._core.kernels.sparse.tensors import checked_sparse
-from tailrace.dtypes import Array, dtype_code, dtype_name
+from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.builder import Builder, Value
 from tailrace.ops.definition import composite_op, op
 from tailrace.ops.parsing.decoding import parse_tensor
+from tailrace.ops.parsing.serialized import tensor_bytes
 from tailrace.ops.sparse.tensors import Sparse
 
 _SPARSE = "sparse_indices:int64 sparse_values:dtype sparse_shape:int64"
 
 
-def tensor_bytes(x: Array) -> bytes:
-    """A TensorProto. The content of strings is all their lengths, and then all their bytes."""
-    from tailrace.formats.proto.contents import varint
-    from tailrace.formats.proto.messages import message_class
-
-    items = x.ravel().tolist() if x.dtype.hasobject else []
-    content = b"".join([*map(varint, map(len, items)), *items]) if x.dtype.hasobject else x.tobytes()
-    shape = {"dim": [{"size": size} for size in x.shape]}
-    message = message_class("TensorProto")(
-        dtype=dtype_code(dtype_name(x.dtype)), tensor_shape=shape, tensor_content=content
-    )
-    return bytes(message.SerializeToString())
-
-
 @op("_SerializeSparse", outputs="string")
 def serialize(indices: Array, values: Array, shape: Array) -> Array:
     checked_sparse(indices, values, shape, 0)
-    return np.array([tensor_bytes(part) for part in (indices, values, shape)], object)
+    return np.array([tensor_bytes(part, packed_strings=True) for part in (indices, values, shape)], object)
 
 
 @op("_SerializeManySparse", outputs="string")

@@ -105,33 +105,38 @@ def take_along_axis(call: Call, x: Any, indices: Any, axis: int | None = None) -
     return gather(call, reshape(x, [-1]), flat)
 
 
-@operation(tf="gather_nd", ignores="bad_indices_policy")
-def gather_nd(call: Call, x: Any, indices: Any, batch_dims: int = 0) -> Tensor:
+@operation(tf="gather_nd")
+def gather_nd(call: Call, x: Any, indices: Any, batch_dims: int = 0, bad_indices_policy: str = "") -> Tensor:
     x, indices = operand(call, x), operand(call, indices, "int32")
     if batch_dims:
         shape = [*sizes_of(indices)[:-1], 1]
         batch = [call.op("BroadcastTo", _positions(indices, axis, indices.rank), shape) for axis in range(batch_dims)]
         indices = concat([*batch, indices], -1)
-    return call.op("GatherNd", x, indices)
+    return call.op("GatherNd", x, indices, bad_indices_policy=bad_indices_policy)
 
 
-@operation("Scatter", tf="scatter_nd", renames="updates=values", ignores="bad_indices_policy")
-def scatter(call: Call, indices: Any, values: Any, shape: Any) -> Tensor:
+@operation("Scatter", tf="scatter_nd", renames="updates=values")
+def scatter(call: Call, indices: Any, values: Any, shape: Any, bad_indices_policy: str = "") -> Tensor:
     values, dims = operand(call, values), vector(call, shape)
-    return call.op("ScatterNd", operand(call, indices, "int32"), values, dims, T=values.dtype).known_as(
-        dims.facts.items
-    )
+    indices = operand(call, indices, "int32")
+    result = call.op("ScatterNd", indices, values, dims, T=values.dtype, bad_indices_policy=bad_indices_policy)
+    return result.known_as(dims.facts.items)
 
 
-@operation("ScatterUpdate", tf="tensor_scatter_nd_update", ignores="bad_indices_policy")
-def scatter_into(call: Call, inputs: Any, indices: Any, updates: Any, reduction: str | None = None) -> Tensor:
+@operation("ScatterUpdate", tf="tensor_scatter_nd_update")
+def scatter_into(
+    call: Call, inputs: Any, indices: Any, updates: Any, reduction: str | None = None, bad_indices_policy: str = ""
+) -> Tensor:
     inputs, updates = promoted(call, inputs, updates)
-    return call.op(f"TensorScatter{(reduction or 'update').title()}", inputs, operand(call, indices), updates)
+    name = f"TensorScatter{(reduction or 'update').title()}"
+    return call.op(name, inputs, operand(call, indices), updates, bad_indices_policy=bad_indices_policy)
 
 
 for _reduction in ("add", "sub", "max", "min"):
-    operation(tf=f"tensor_scatter_nd_{_reduction}", ignores="bad_indices_policy")(
-        lambda call, x, indices, updates, reduction=_reduction: scatter_into(call, x, indices, updates, reduction)
+    operation(tf=f"tensor_scatter_nd_{_reduction}")(
+        lambda call, x, indices, updates, bad_indices_policy="", reduction=_reduction: scatter_into(
+            call, x, indices, updates, reduction, bad_indices_policy
+        )
     )
 
 
