@@ -4,6 +4,7 @@ from tailrace.graph.ir import Block
 from tailrace.graph.passes.fuse import activations, chains, epilogues, layers, reshapes, transposes
 from tailrace.graph.passes.fuse.hoisting import hoist
 from tailrace.graph.passes.fuse.repeats import merging_repeats
+from tailrace.graph.passes.fuse.rows import narrow_rows
 from tailrace.graph.passes.fuse.tied import tying_embeddings
 from tailrace.graph.passes.prune import prune
 from tailrace.graph.passes.required import layout
@@ -47,6 +48,9 @@ def suit_kernels(block: Block, environment: Environment) -> None:
 def fuse_nodes(block: Block, environment: Environment) -> None:
     for rules in _FUSIONS:
         _sweep(block, rules, environment)
+    if narrow_rows(block):
+        prune(block)
+        _sweep(block, _FOLDING, environment)
     if hoist(block):
         _simplify(block, _FOLDING, environment)
     _sweep(block, chains.RULES | tying_embeddings(block), environment)

@@ -16,6 +16,7 @@ from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.formats.definitions import StoredTensor, read_tensor
 from tailrace.ops.definition import native_op
+from tailrace.ops.facts import Facts, NotKnownError, broadcasts, like_first, shaped
 from tailrace.ops.nn.window import Window
 from tailrace.runtime.environment import Environment
 from tailrace.runtime.store import Store, move_arranged
@@ -98,7 +99,14 @@ def _pack(layer: Layer, store: Store, groups: int, tile: int) -> PackedWeights:
     return store.packed((weights, shape, scaled_by, instruction_set()), PackedWeights(layer, groups, tile), fill)
 
 
-@native_op(LAYER, inputs=(1, 2), outputs="float32")
+def _product_facts(x: Facts, *residual: Facts, layer: Layer) -> Facts:
+    """A convolution takes over the facts of the node that it replaces."""
+    if layer.window is not None:
+        raise NotKnownError
+    return broadcasts(shaped(*x.dims[: -len(layer.input_dims)], *layer.output_dims), *residual)
+
+
+@native_op(LAYER, inputs=(1, 2), outputs="float32", facts=_product_facts)
 def packed_layer(*, layer: Layer, environment: Environment) -> PackedLayer:
     kernel = PackedLayer(layer, partial(_pack, layer, environment.store))
     if layer.image:
@@ -118,6 +126,6 @@ def chain(*, layers: tuple[Layer, ...], environment: Environment) -> Chain:
     return Chain([packed_layer(layer=layer, environment=environment) for layer in layers])
 
 
-@native_op(ACTIVATION, inputs=1, outputs="float32")
+@native_op(ACTIVATION, inputs=1, outputs="float32", facts=like_first)
 def activate(*, activation: Activation) -> Activate:
     return Activate(Epilogue(-0.0, activation))  # the one bias that keeps the sign of a zero
