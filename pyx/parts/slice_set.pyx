@@ -11,6 +11,7 @@ from libc.string cimport memcpy
 
 from tailrace._core.kernels.array.copying cimport Walk, copy_strided, walk_axis, walk_start
 from tailrace._core.parts.sequence cimport shape_from_python
+from tailrace._core.runtime.arrays cimport pin
 from tailrace._core.runtime.cpu cimport current_isa
 from tailrace._core.runtime.tensor cimport MAX_RANK, Shape, element_count
 
@@ -313,13 +314,15 @@ cdef class TensorSliceSet:
                 target = None
         if target is None:
             target = np.empty(shape, self.dtype)
-        cdef const size_t[::1] pieces = np.array([address for _, address in found], np.uintp)
+        pins, addresses = [], np.array([address for _, address in found], np.uintp)
+        cdef Py_ssize_t count = len(found)
+        cdef Piece** pieces = <Piece**>pin(pins, addresses, sizeof(Piece*), count)
         cdef char* cursor = <char*>cnp.PyArray_DATA(target)
         for i in range(self.slices.rank):
             strides[i] = cnp.PyArray_STRIDE(target, i)
         with nogil:
-            for i in range(pieces.shape[0]):
-                copy_piece(&self.slices, <Piece*>pieces[i], box, cursor, strides)
+            for i in range(count):
+                copy_piece(&self.slices, pieces[i], box, cursor, strides)
         if out is not None and out is not target:
             out[...] = target
         return target if out is None else out

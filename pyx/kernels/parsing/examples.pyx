@@ -11,6 +11,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from tailrace._core.kernels.text.spans cimport strings_of
+from tailrace._core.runtime.arrays cimport pin
 from tailrace._core.runtime.fingerprint cimport fingerprint64
 from tailrace._core.runtime.kernel cimport DONE, Call, Kernel, new_matrix, new_output, new_vector, scratch, set_int
 from tailrace._core.runtime.tensor cimport (
@@ -258,7 +259,8 @@ cdef class ParseExamples(Kernel):
     (dtype, the splits' dtype).
     """
 
-    cdef const int64_t[:, ::1] features
+    cdef list pins
+    cdef const int64_t* features
     cdef int sparse, dense, ragged
 
     def __init__(self, list sparse, list dense, list ragged):
@@ -278,11 +280,12 @@ cdef class ParseExamples(Kernel):
         if not all([row[DTYPE] in (FLOAT32, INT64, STRING) for row in rows]):
             fail("a feature must be float32, int64 or string")
         padded = [row + [0] * (DIMS + MAX_RANK - len(row)) for row in rows]
-        self.features = np.array(padded, np.int64).reshape(-1, DIMS + MAX_RANK)
+        self.pins = []
+        self.features = <int64_t*>pin(self.pins, np.array(padded, np.int64), 8, len(rows) * (DIMS + MAX_RANK))
 
     cdef Column* read_columns(self, Call* call) except NULL nogil:
         cdef const Span* examples = strings_of(call.inputs[0])
-        cdef int64_t i, row, found = 0, count = self.features.shape[0], rows = call.inputs[0].size
+        cdef int64_t i, row, found = 0, count = self.sparse + self.dense + self.ragged, rows = call.inputs[0].size
         cdef Column* columns = <Column*>scratch(call, count, sizeof(Column))
         cdef Span* features = <Span*>scratch(call, checked_product(count, rows), sizeof(Span))
         cdef Index index = Index(NULL, 1)
@@ -317,7 +320,7 @@ cdef class ParseExamples(Kernel):
         cdef Column* column = self.read_columns(call)
         cdef int64_t* counts = <int64_t*>scratch(call, rows, sizeof(int64_t))
         for k in range(self.sparse + self.dense + self.ragged):
-            about = &self.features[k, 0]
+            about = self.features + k * (DIMS + MAX_RANK)
             column.dtype = <int>about[DTYPE]
             column.rows = rows
             column.counts = counts

@@ -10,6 +10,7 @@ from libc.stdint cimport INT32_MAX, INT64_MAX, int64_t, uint64_t
 from tailrace._core.kernels.sparse.tensors cimport check_sparse
 from tailrace._core.kernels.text.spans cimport DECIMAL_BYTES, append, decimal, require_scalar_string, scalar_string
 from tailrace._core.parts.ragged cimport check_splits
+from tailrace._core.runtime.arrays cimport pin
 from tailrace._core.runtime.fingerprint cimport fingerprint64, fingerprint_cat, siphash
 from tailrace._core.runtime.kernel cimport (
     DONE,
@@ -49,30 +50,33 @@ cdef class Cross(Kernel):
     The result is a sparse tensor, or with a `splits_dtype` a ragged one.
     """
 
-    cdef const int64_t[:, ::1] columns
-    cdef int method, splits_dtype
+    cdef list pins
+    cdef const int64_t* columns
+    cdef int column_count, method, splits_dtype
     cdef uint64_t buckets, key
 
     def __init__(self, columns, str method, uint64_t buckets=0, uint64_t key=0, int splits_dtype=0):
         table = [(("dense", "sparse", "ragged").index(kind), *inputs) for kind, *inputs in columns]
         if not table:
             fail("it has no columns")
-        self.columns = np.array(table, np.int64)
+        self.pins, self.column_count = [], len(table)
+        self.columns = <int64_t*>pin(self.pins, np.array(table, np.int64), 8, 4 * len(table))
         self.method = ("joined", "joined by input", "keyed", "salted").index(method)
         self.buckets, self.key = buckets, key
         self.splits_dtype = splits_dtype and (INT32 if splits_dtype == INT32 else INT64)
 
     cdef int64_t read_column(self, Call* call, Column* column, int index) except -1 nogil:
         """Returns its number of rows."""
+        cdef const int64_t* about = self.columns + 4 * index
         cdef int k
         for k in range(1, 4):
-            if not 0 <= self.columns[index, k] < call.input_count:
+            if not 0 <= about[k] < call.input_count:
                 fail("it has fewer inputs than its attrs state")
-        cdef const Tensor* values = call.inputs[self.columns[index, 1]]
-        cdef const Tensor* layout = call.inputs[self.columns[index, 2]]
-        cdef const Tensor* shape = call.inputs[self.columns[index, 3]]
+        cdef const Tensor* values = call.inputs[about[1]]
+        cdef const Tensor* layout = call.inputs[about[2]]
+        cdef const Tensor* shape = call.inputs[about[3]]
         cdef int64_t row, rows, position = 0
-        column.kind, column.values = <int>self.columns[index, 0], values
+        column.kind, column.values = <int>about[0], values
         if values.dtype != STRING and values.dtype != INT64:
             fail("the features must be strings or int64")
         require_rank(values, 2 if column.kind == DENSE else 1, "a column's values")
@@ -101,7 +105,7 @@ cdef class Cross(Kernel):
         return rows
 
     cdef int run(self, Call* call) except -1 nogil:
-        cdef int k, count = <int>self.columns.shape[0]
+        cdef int k, count = self.column_count
         cdef Column* columns = <Column*>scratch(call, count, sizeof(Column))
         cdef int64_t i, row, size, widest = 0, rows = self.read_column(call, columns, 0)
         for k in range(1, count):

@@ -6,7 +6,8 @@ from libc.string cimport memcmp, memset
 
 from tailrace._core.kernels.text.growing cimport Growing, extend, growing, place_strings, write
 from tailrace._core.kernels.text.spans cimport strings_of
-from tailrace._core.kernels.text.utf8 cimport REPLACEMENT, encode_point, encoded_length, next_point
+from tailrace._core.kernels.text.utf8 cimport POINTS, REPLACEMENT, encode_point, encoded_length, next_point
+from tailrace._core.runtime.arrays cimport pin
 from tailrace._core.runtime.kernel cimport DONE, Call, Kernel, new_output
 from tailrace._core.runtime.pacing cimport pace, pace_at
 from tailrace._core.runtime.tensor cimport FLOAT32, STRING, Shape, Span, append_dim, checked_product, fail
@@ -30,6 +31,11 @@ cdef enum:
     SIGMA = 0x3a3
     FINAL_SIGMA = 0x3c2
 
+cdef struct Pair:
+    int32_t first
+    int32_t second
+    int32_t combined
+
 cdef struct Work:
     Growing result
     Growing offsets  # for each byte of the result and for its end, the source's offset
@@ -51,7 +57,15 @@ cdef inline int add_offset(Work* work, int64_t offset) except -1 nogil:
 cdef class CharacterMap(Kernel):
     """With a second output, also each string's offsets, as a string of int64s."""
 
-    cdef const int32_t[::1] entries, points
+    cdef list pins
+    cdef const int32_t* entries
+    cdef const int32_t* points
+
+    def __init__(self, mapping):
+        entries, points = mapping
+        self.pins = []
+        self.entries = <int32_t*>pin(self.pins, entries, 4, POINTS)
+        self.points = <int32_t*>pin(self.pins, points, 4, len(points))
 
     cdef int convert(self, Span text, Work* work) except -1 nogil:
         return 0
@@ -79,12 +93,15 @@ cdef class CharacterMap(Kernel):
 cdef class ChangeCase(CharacterMap):
     """As in TensorFlow, a string ends at a zero byte, and what is not a character becomes U+FFFD."""
 
-    cdef const uint8_t[::1] cased, ignorable
+    cdef const uint8_t* cased
+    cdef const uint8_t* ignorable
     cdef bint lowers
 
     def __init__(self, mapping, bint lowers, cased, ignorable):
-        self.entries, self.points = mapping
-        self.lowers, self.cased, self.ignorable = lowers, cased, ignorable
+        super().__init__(mapping)
+        self.lowers = lowers
+        self.cased = <uint8_t*>pin(self.pins, cased, 1, POINTS)
+        self.ignorable = <uint8_t*>pin(self.pins, ignorable, 1, POINTS)
 
     cdef int has_letter(self, Span text, int64_t position, int64_t end, bint nearest_first) except -1 nogil:
         """Whether the first character of a range that counts for case, or else its last, is a cased one."""
@@ -142,12 +159,17 @@ cdef class Normalize(CharacterMap):
     Neighbours share a segment if the `links` of both allow it. Bytes that are no character stay as they are.
     """
 
-    cdef const uint8_t[::1] classes, links
-    cdef const int32_t[:, ::1] pairs  # none, for a form that does not compose
+    cdef const uint8_t* classes
+    cdef const uint8_t* links
+    cdef const Pair* pairs  # in order; none, for a form that does not compose
+    cdef int64_t pair_count
 
     def __init__(self, mapping, classes, links, pairs):
-        self.entries, self.points = mapping
-        self.classes, self.links, self.pairs = classes, links, pairs
+        super().__init__(mapping)
+        self.classes = <uint8_t*>pin(self.pins, classes, 1, POINTS)
+        self.links = <uint8_t*>pin(self.pins, links, 1, POINTS)
+        self.pair_count = len(pairs)
+        self.pairs = <Pair*>pin(self.pins, pairs, 4, 3 * self.pair_count)
 
     cdef inline int add(self, Growing* segment, int64_t point) except -1 nogil:
         cdef int64_t item = <int64_t>self.classes[point] << CLASS_SHIFT | segment.size >> 3 << POINT_BITS | point
@@ -169,16 +191,18 @@ cdef class Normalize(CharacterMap):
 
     cdef int32_t combined(self, int32_t first, int32_t second) noexcept nogil:
         """Or 0."""
-        cdef int64_t middle, low = 0, high = self.pairs.shape[0]
+        cdef int64_t middle, low = 0, high = self.pair_count
+        cdef Pair pair
         if LEAD <= first < LEAD + LEADS and VOWEL <= second < VOWEL + VOWELS:
             return SYLLABLE + ((first - LEAD) * VOWELS + second - VOWEL) * TAILS
         if 0 <= first - SYLLABLE < SYLLABLES and (first - SYLLABLE) % TAILS == 0 and TAIL < second < TAIL + TAILS:
             return first + second - TAIL
         while low < high:
             middle = (low + high) // 2
-            if self.pairs[middle, 0] == first and self.pairs[middle, 1] == second:
-                return self.pairs[middle, 2]
-            if self.pairs[middle, 0] < first or (self.pairs[middle, 0] == first and self.pairs[middle, 1] < second):
+            pair = self.pairs[middle]
+            if pair.first == first and pair.second == second:
+                return pair.combined
+            if pair.first < first or (pair.first == first and pair.second < second):
                 low = middle + 1
             else:
                 high = middle
@@ -205,7 +229,7 @@ cdef class Normalize(CharacterMap):
         cdef int64_t i, count = work.segment.size // 8
         if count > 1:
             order_marks(items, count)
-            if self.pairs.shape[0]:
+            if self.pair_count:
                 count = self.compose(items, count)
         for i in range(count):
             pace_at(i)

@@ -20,6 +20,7 @@ from tailrace._core.kernels.text.growing cimport (
 )
 from tailrace._core.kernels.text.spans cimport span_of, strings_of
 from tailrace._core.kernels.text.utf8 cimport POINTS, next_point
+from tailrace._core.runtime.arrays cimport pin
 from tailrace._core.runtime.kernel cimport DECLINED, DONE, Call, Kernel, new_output, new_vector, scratch
 from tailrace._core.runtime.pacing cimport PACE, pace, pace_at
 from tailrace._core.runtime.platform cimport tr_exchange, tr_load
@@ -87,26 +88,30 @@ cdef inline int push(Search* search, int64_t step, int64_t position) except -1 n
 cdef class Program:
     """`classify` gives, for the block from a code point on, a bit for each set that holds each of its characters."""
 
-    cdef const int32_t[:, ::1] rows
+    cdef list pins
+    cdef object rows
+    cdef const Instruction* instructions
     cdef uint8_t[256] starters  # the bytes that a match can start with
     cdef int64_t mark_bytes, slot_count
     cdef object classify
-    cdef uint64_t[::1] sets  # for each code point; 0 until it is looked up, and pages without any cost nothing
+    cdef uint64_t* sets  # for each code point; 0 until it is looked up, and pages without any cost nothing
 
     def __init__(self, rows, bytes starters, int choices, int groups, classify):
-        self.rows, self.classify = rows, classify
+        self.pins, self.rows, self.classify = [], rows, classify
+        self.instructions = <Instruction*>pin(self.pins, rows, 4, 4 * len(rows))
         self.mark_bytes, self.slot_count = (choices + 7) // 8, 2 * groups + 2
-        self.sets = memoryview(mmap.mmap(-1, 8 * POINTS, access=mmap.ACCESS_COPY)).cast("Q")
+        self.sets = <uint64_t*>pin(self.pins, mmap.mmap(-1, 8 * POINTS, access=mmap.ACCESS_COPY), 1, 8 * POINTS)
         for byte in starters:
             self.starters[byte] = True
 
     def ascii_form(self):
         """The instructions, and the sets of each ASCII character."""
-        return self.rows.base, self.classify(0, BLOCK)
+        return self.rows, self.classify(0, BLOCK)
 
     cdef int look_up(self, int32_t point) except -1 with gil:
         cdef int i, first = point - point % BLOCK
-        cdef const uint64_t[::1] bits = self.classify(first, BLOCK)
+        pins = []
+        cdef const uint64_t* bits = <uint64_t*>pin(pins, self.classify(first, BLOCK), 8, BLOCK)
         for i in range(BLOCK):
             self.sets[first + i] = bits[i] | <uint64_t>1 << 63
         return 0
@@ -138,7 +143,7 @@ cdef class Program:
         return pace(&search.work, size)
 
     cdef int match_at(self, Search* search, int64_t position) except -1 nogil:
-        cdef const Instruction* program = <const Instruction*>&self.rows[0, 0]
+        cdef const Instruction* program = self.instructions
         cdef const Instruction* now
         cdef Span text = search.text
         cdef Retreat retreat
@@ -203,26 +208,32 @@ cdef class FullMatch(Kernel):
     """The program ends with an anchor. `automaton`, from automata.py, may be None."""
 
     cdef Program program
-    cdef const uint8_t[:, ::1] automaton
-    cdef const uint64_t[::1] kinds
+    cdef list pins
+    cdef const uint8_t* automaton
+    cdef const uint64_t* kinds
+    cdef int64_t kind_count
 
     def __init__(self, Program program not None, automaton):
-        self.program = program
-        self.automaton, self.kinds = automaton or (None, None)
+        self.program, self.pins = program, []
+        if automaton is not None:
+            table, kinds = automaton
+            self.kind_count = len(kinds)
+            self.kinds = <uint64_t*>pin(self.pins, kinds, 8, self.kind_count)
+            self.automaton = <uint8_t*>pin(self.pins, table, 1, len(table) * (BLOCK + self.kind_count + 1))
 
     cdef inline int64_t column_of(self, int32_t point) noexcept nogil:
         """Of a character beyond ASCII; or -1."""
         cdef int64_t i
         if point >= 0:
-            for i in range(self.kinds.shape[0]):
+            for i in range(self.kind_count):
                 if self.program.sets[point] == self.kinds[i] | <uint64_t>1 << 63:
                     return BLOCK + i
         return -1
 
     cdef inline int decide(self, Span text) noexcept nogil:
         """Whether it matches, or UNDECIDED."""
-        cdef int64_t column, position = 0, state = 0
-        if self.automaton is None or text.length > PACE:
+        cdef int64_t column, position = 0, state = 0, width = BLOCK + self.kind_count + 1
+        if self.automaton == NULL or text.length > PACE:
             return UNDECIDED
         while position < text.length:
             column = next_point(text, &position)
@@ -230,8 +241,8 @@ cdef class FullMatch(Kernel):
                 column = self.column_of(<int32_t>column)
                 if column < 0:
                     return UNDECIDED
-            state = self.automaton[state, column]
-        return self.automaton[state, self.automaton.shape[1] - 1]
+            state = self.automaton[state * width + column]
+        return self.automaton[state * width + width - 1]
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Span* text = strings_of(call.inputs[0])
@@ -256,19 +267,22 @@ cdef class Replace(Kernel):
     """Each row of `parts` is a group's number, or -1 and a range of `literals`."""
 
     cdef Program program
-    cdef const int64_t[:, ::1] parts
-    cdef bytes kept
+    cdef list pins
+    cdef const int64_t* parts
+    cdef int64_t part_count
     cdef Span literals
     cdef bint everywhere
 
     def __init__(self, Program program not None, parts, bytes literals, bint everywhere):
-        self.program, self.parts, self.everywhere = program, parts, everywhere
-        self.kept, self.literals = literals, span_of(literals)
+        self.program, self.everywhere = program, everywhere
+        self.pins, self.literals = [literals], span_of(literals)
+        self.part_count = len(parts)
+        self.parts = <int64_t*>pin(self.pins, parts, 8, 3 * self.part_count)
 
     cdef int rewrite(self, Search* search, Growing* result) except -1 nogil:
         cdef int64_t i, group, begin, end
-        for i in range(self.parts.shape[0]):
-            group, begin, end = self.parts[i, 0], self.parts[i, 1], self.parts[i, 2]
+        for i in range(self.part_count):
+            group, begin, end = self.parts[3 * i], self.parts[3 * i + 1], self.parts[3 * i + 2]
             if group < 0:
                 write(result, self.literals.data + begin, end - begin)
             elif search.slots[2 * group] >= 0:

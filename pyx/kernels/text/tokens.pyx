@@ -14,6 +14,7 @@ from tailrace._core.kernels.text.spans cimport (
 )
 from tailrace._core.kernels.text.utf8 cimport next_point
 from tailrace._core.parts.ragged cimport check_splits
+from tailrace._core.runtime.arrays cimport pin
 from tailrace._core.runtime.kernel cimport (
     DECLINED,
     DONE,
@@ -170,15 +171,16 @@ cdef struct Grams:
 
 
 cdef class NGrams(Kernel):
-    cdef tuple kept
+    cdef list pins
     cdef Span separator, left, right
-    cdef const int64_t[::1] widths
-    cdef int64_t pad_width
+    cdef const int64_t* widths
+    cdef int64_t width_count, pad_width
     cdef bint keeps_short
 
     def __init__(self, bytes separator, widths, bytes left, bytes right, int64_t pad_width, bint keeps_short):
-        self.kept = (separator, left, right)
-        self.widths, self.pad_width, self.keeps_short = widths, pad_width, keeps_short
+        self.pins = [separator, left, right]
+        self.widths = <int64_t*>pin(self.pins, widths, 8, len(widths))
+        self.width_count, self.pad_width, self.keeps_short = len(widths), pad_width, keeps_short
         self.separator, self.left, self.right = span_of(separator), span_of(left), span_of(right)
         if not all([0 < width <= INT32_MAX for width in widths]) or pad_width > INT32_MAX >> 1:
             fail("the widths must be positive and fit in int32")
@@ -216,7 +218,7 @@ cdef class NGrams(Kernel):
         for row in range(splits.size - 1):
             begin, before = int_at(splits, row), grams.count
             length = int_at(splits, row + 1) - begin
-            for i in range(self.widths.shape[0]):
+            for i in range(self.width_count):
                 self.add(grams, tokens + begin, length, self.widths[i])
             if self.keeps_short and length and grams.count == before:
                 if self.pad_width < 0:

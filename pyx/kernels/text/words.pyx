@@ -18,6 +18,7 @@ from tailrace._core.kernels.text.spans cimport span_of, strings_of, total_length
 from tailrace._core.kernels.text.utf8 cimport POINTS, next_point
 from tailrace._core.parts.ragged cimport check_splits
 from tailrace._core.parts.table cimport Table, table_find
+from tailrace._core.runtime.arrays cimport pin
 from tailrace._core.runtime.kernel cimport DONE, Call, Kernel, int_at, new_vector, set_int
 from tailrace._core.runtime.pacing cimport pace, pace_at
 from tailrace._core.runtime.tensor cimport INT32, INT64, STRING, UINT8, Span, Tensor, fail, vector_over
@@ -111,11 +112,16 @@ cdef struct Run:
 cdef class SplitCodePoints(Kernel):
     """Into runs of one script, or without `scripts` into runs of what is not a space."""
 
-    cdef const uint8_t[::1] spaces, scripts
+    cdef list pins
+    cdef const uint8_t* spaces
+    cdef const uint8_t* scripts
     cdef bint by_script, keeps_spaces
 
     def __init__(self, spaces, scripts, bint keeps_spaces):
-        self.spaces, self.scripts = spaces, scripts
+        self.pins = []
+        self.spaces = <uint8_t*>pin(self.pins, spaces, 1, POINTS)
+        if scripts is not None:
+            self.scripts = <uint8_t*>pin(self.pins, scripts, 1, POINTS)
         self.by_script, self.keeps_spaces = scripts is not None, keeps_spaces
 
     cdef int split(self, const int32_t* points, int64_t count, Growing* kept, Growing* runs) except -1 nogil:
