@@ -219,8 +219,11 @@ MODULES = {
     "nn.layers": """
         _Activation _Chain _Layer _LayerRows
     """,
+    "nn.local_response": """
+        LRN
+    """,
     "nn.normalization": """
-        BatchNormWithGlobalNormalization FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 LRN
+        BatchNormWithGlobalNormalization FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3
     """,
     "nn.pooling": """
         AvgPool AvgPool3D Dilation2D ExtractImagePatches ExtractVolumePatches MaxPool MaxPool3D MaxPoolV2

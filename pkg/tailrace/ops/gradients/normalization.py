@@ -9,7 +9,7 @@ from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
 from tailrace.ops.facts import like_first
 from tailrace.ops.gradients.elementwise import require_shape
-from tailrace.ops.nn.normalization import sum_of_neighbours
+from tailrace.ops.nn.local_response import sum_of_neighbours
 from tailrace.ops.nn.window import is_channels_first
 from tailrace.ops.numeric import FLOAT, require_rank, widened
 

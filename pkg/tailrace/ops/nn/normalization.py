@@ -1,4 +1,4 @@
-"""Batch normalisation and local response normalisation."""
+"""Batch normalisation."""
 
 import numpy as np
 
@@ -89,23 +89,3 @@ def batch_norm_with_global_normalization(
         _require_channels(x.shape[3], gamma=gamma)
         factor *= gamma
     return ((_widened(x) - mean) * factor + beta).astype(x.dtype, copy=False)
-
-
-def sum_of_neighbours(x: Array, depth_radius: int) -> Array:
-    """For each channel, the sum of those within the radius."""
-    if depth_radius < 0:
-        raise InvalidArgumentError(f"depth_radius may not be negative, but is {depth_radius}")
-    sums = x.copy()
-    for distance in range(1, min(depth_radius + 1, x.shape[-1])):
-        sums[..., distance:] += x[..., :-distance]
-        sums[..., :-distance] += x[..., distance:]
-    return sums
-
-
-@op("LRN", facts=like_first)
-def local_response_normalization(
-    x: Array, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5, T: str = "float32"
-) -> Array:
-    values = _widened(require_rank(x, 4, "the input"))
-    sums = sum_of_neighbours(np.square(values), depth_radius)
-    return (values * (bias + alpha * sums) ** -beta).astype(x.dtype, copy=False)
