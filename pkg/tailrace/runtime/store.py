@@ -162,7 +162,7 @@ class _View(StoredTensor):
 
 
 def plain_matrix(tensor: Tensor) -> tuple[Tensor, bool]:
-    """The weight behind views that only transpose a matrix or give it axes of length 1, and whether they transpose it."""
+    """The weight behind views that only transpose a matrix or add axes of length 1, and whether they transpose it."""
     found = (tensor, False)
     is_transposed = False
     while isinstance(tensor, _View):

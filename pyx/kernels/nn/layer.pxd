@@ -14,6 +14,7 @@ cdef extern from "simd/layer.h" nogil:
         RESIDUAL_BEFORE
         RESIDUAL_AFTER
         CHANNEL_SLACK
+        SLAB_DEPTH
         PATH_DOTS
         PATH_ZERO_INPUTS
         PATH_PRUNED

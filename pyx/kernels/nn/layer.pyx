@@ -19,7 +19,8 @@ cdef extern from "simd/layer.h" nogil:
     const LayerKernels* layer_kernels(int isa)
 
 cdef enum:
-    MOST_PIXELS = 576  # of one GEMM; a multiple of every tile's height
+    TILE_PIXELS = 24  # a multiple of every tile's height
+    MOST_PIXELS = 24 * TILE_PIXELS  # of one GEMM
     FEW_PIXELS = 96
     CACHED_FLOATS = 64 << 10  # a fair share of the L2 cache
     BAND_FLOATS = 24 << 10
@@ -260,11 +261,12 @@ cdef inline int64_t rows_in_line(const Image* image, int64_t width, int64_t y, i
 cdef inline int64_t block_pixels(const Layer* layer, int64_t total) noexcept nogil:
     """Weights that the cache holds meet a few pixels at a time. Others are read once for as many as it holds."""
     cdef int64_t most = 2 * FEW_PIXELS if layer.spare_floats else FEW_PIXELS
-    if group_floats(layer) > CACHED_FLOATS:
-        most = min(max(2 * CACHED_FLOATS // (layer.inputs * layer.groups) // 24 * 24, most), MOST_PIXELS)
-    if total <= most + most // 4 and total <= MOST_PIXELS:
-        return total
-    return most
+    cdef int64_t blocks, channels = min(layer.inputs * layer.groups, SLAB_DEPTH)
+    if group_floats(layer) <= CACHED_FLOATS:
+        return total if total <= most + most // 4 else most
+    most = min(max(5 * CACHED_FLOATS // (2 * channels), most), MOST_PIXELS)
+    blocks = (total + most - 1) // most
+    return min((total + blocks * TILE_PIXELS - 1) // (blocks * TILE_PIXELS) * TILE_PIXELS, total)
 
 
 cdef void layer_rows(

@@ -19,6 +19,7 @@ from tailrace._core.kernels.nn.layer cimport (
     PATH_ZERO_INPUTS,
     RESIDUAL_BEFORE,
     RESIDUAL_NONE,
+    SLAB_DEPTH,
     Epilogue,
     Target,
     layer_run,
@@ -195,7 +196,9 @@ cdef class PackedLayer(Kernel):
             return self.multiply(call, &layer, batch, new_output(call, 0, FLOAT32, &shape), NULL)
         if not self.residual_fits(call.inputs[1], &shape):
             return self.run_with_broadcast(call, &layer, batch, &shape)
-        if layer.epilogue.residual == RESIDUAL_BEFORE and not self.residual_padding and owns_input(call, 1):
+        # A deep product keeps its sums in the output between slabs, so that must not be the residual.
+        cdef bint may_overwrite = layer.epilogue.residual == RESIDUAL_BEFORE and layer.inputs <= SLAB_DEPTH
+        if may_overwrite and not self.residual_padding and owns_input(call, 1):
             view_output(call, 0, call.inputs[1], &shape, 0)
         else:
             new_output(call, 0, FLOAT32, &shape)

@@ -20,6 +20,7 @@ enum { RESIDUALS(AS_RESIDUAL) };
 
 /* The special ways in which a layer can run, as bits. A profile names them. */
 enum { PATH_DOTS = 1, PATH_ZERO_INPUTS = 2, PATH_PRUNED = 4, PATH_WINOGRAD = 8 };
+enum { SLAB_DEPTH = 768 };   /* see layer_gemm.h */
 enum { CHANNEL_SLACK = 16 }; /* floats that may be read past the end of a per-channel array */
 
 /* In order: bias, factors and terms, a residual BEFORE, the activation, scales and shifts, a residual AFTER. */

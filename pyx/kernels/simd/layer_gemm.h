@@ -4,19 +4,22 @@
    vectors of columns. A panel's rows lie one after the other, so a tile reads its weights straight through; zeros
    fill the last vector. At each step of the depth, a tile loads one row of the panel, and multiplies it by one input
    of each of its pixels. Its sums stay in registers until the end, and are added up in the order of the depth, so
-   that a result does not depend on the tile that it falls in. */
+   that a result does not depend on the tile that it falls in.
+
+   A deep product is cut into slabs of the depth, so that a slab of the inputs and of two panels stays in the L2 cache.
+   Between slabs the sums wait in the output. While the tiles of a panel run, they fetch the next one at an even pace.
+ */
 
 #if VREGS == 32
 enum { MOST_VECTORS = 4, MOST_SUMS = 24 };
 #else
 enum { MOST_VECTORS = 3, MOST_SUMS = 12 };
 #endif
-enum { MOST_PIXELS = 12, LINE = 16, PANEL_FLOATS = 96 << 10 };
+enum { MOST_PIXELS = 12, LINE = 64, STEPS_AHEAD = 8 };
 
 static int64_t count_panels(int64_t depth, int64_t columns) {
-    int64_t vectors = (columns + VL - 1) / VL;
-    int64_t widest = depth * MOST_VECTORS * VL > PANEL_FLOATS ? 2 : MOST_VECTORS; /* a panel stays in the L2 cache */
-    return (vectors + widest - 1) / widest;
+    (void)depth;
+    return ((columns + VL - 1) / VL + MOST_VECTORS - 1) / MOST_VECTORS;
 }
 
 /* Panels differ in width by one vector at most, and the wider ones come first. */
@@ -90,37 +93,55 @@ static void pack(float *packed, const float *source, int64_t depth, int64_t colu
         pack_panels(packed, source, depth, columns, k_stride, n_stride, scales, panels);
 }
 
+/* One slab of one panel. */
 typedef struct {
-    const Gemm *gemm;
     const Target *target;
     const float *const *pixels;
+    const int64_t *offsets;
+    int64_t taps, run;
+    const float *bias;        /* from which the sums start; NULL if they wait in the output */
+    const Epilogue *epilogue; /* does nothing, but for the last slab */
     const float *weights;
-    const float *ahead; /* weights that a later panel needs, fetched a line for each step of this tile */
-    const float *ahead_end;
+    const char *ahead, *ahead_end; /* the weights to fetch */
+    int64_t pace;                  /* bytes of them for each step of a tile */
     int64_t column, end;
 } Panel;
 
 TR_INLINE void gemm_tile(const int MR, const int NV, Panel *panel, int64_t first) {
-    const Gemm *g = panel->gemm;
-    const float *pixels[MOST_PIXELS], *w = panel->weights, *ahead = panel->ahead;
+    const float *pixels[MOST_PIXELS], *w = panel->weights;
+    const char *ahead = panel->ahead;
+    const int64_t pace = panel->pace;
+    vtail tail = v_tail(panel->end - panel->column - (NV - 1) * VL);
     vf sums[MOST_SUMS];
     EACH(m, MR)
         pixels[m] = panel->pixels[first + m];
-    EACH(v, NV) {
-        vf bias = v_load(g->epilogue->bias + panel->column + v * VL);
-        EACH(m, MR)
-            sums[m * NV + v] = bias;
+    if (TR_LIKELY(panel->bias)) {
+        EACH(v, NV) {
+            vf bias = v_load(panel->bias + panel->column + v * VL);
+            EACH(m, MR)
+                sums[m * NV + v] = bias;
+        }
+    } else {
+        EACH(m, MR) {
+            const float *waiting = panel->target->out + (first + m) * panel->target->out_stride + panel->column;
+            EACH(v, NV)
+                sums[m * NV + v] = v < NV - 1 ? v_load(waiting + v * VL) : v_load_tail(waiting + v * VL, tail);
+        }
     }
-    for (int64_t tap = 0; tap < g->taps; tap++) {
-        int64_t k = g->offsets[tap], end = k + g->run;
+    for (int64_t tap = 0; tap < panel->taps; tap++) {
+        int64_t k = panel->offsets[tap], end = k + panel->run;
         do {
             vf weights[MOST_VECTORS];
             EACH(v, NV)
                 weights[v] = v_load(w + v * VL);
+            if (sizeof(vf) == LINE && MR > 1) { /* the hardware's own fetching lags behind such wide loads */
+                EACH(v, NV)
+                    v_prefetch(w + (STEPS_AHEAD * NV + v) * VL);
+            }
             w += NV * VL;
             if (NV > 2) {
                 v_prefetch_far(ahead);
-                ahead += LINE;
+                ahead += pace;
             }
             EACH(m, MR) {
                 vf x = v_set(pixels[m][k]);
@@ -129,9 +150,8 @@ TR_INLINE void gemm_tile(const int MR, const int NV, Panel *panel, int64_t first
             }
         } while (++k != end);
     }
-    if (NV > 2 && ahead <= panel->ahead_end) panel->ahead = ahead;
-    vtail tail = v_tail(panel->end - panel->column - (NV - 1) * VL);
-    store_tile(MR, NV, sums, g->epilogue, panel->target, first, MR, panel->column, 1, tail);
+    if (NV > 2 && ahead < panel->ahead_end) panel->ahead = ahead;
+    store_tile(MR, NV, sums, panel->epilogue, panel->target, first, MR, panel->column, 1, tail);
 }
 
 #define TILE(MR, NV)                                                                                                   \
@@ -197,46 +217,77 @@ TR_INLINE void gemm_panel(Panel *panel, int vectors, int64_t count) {
     if (left) gemm_tiles[vectors - 1][left - 1](panel, count - left, 1);
 }
 
-static int gemm(const Gemm *g, const float *const *pixels, int64_t count, const Target *target, int64_t first_panel,
-                int64_t end_panel) {
-    const int64_t depth = g->taps * g->run, first_column = panel_start(first_panel, g->panels, g->columns);
-    if (is_narrow(depth, g->columns)) {
-        gemm_narrow(g, pixels, count, target);
-        return PATH_DOTS;
-    }
-    if (g->spare) {
-        const int64_t end_column = least(panel_start(end_panel, g->panels, g->columns), g->columns);
-        const int path = gemm_sparse(g, pixels, count, target, first_column, end_column);
-        if (path) return path;
-    }
-    int64_t begin = first_column, end = begin;
-    for (int64_t index = first_panel; index < end_panel; index++, begin = end) {
-        if (count == 1 && index + ROW_PANELS <= end_panel) {
-            end = panel_start(index + ROW_PANELS, g->panels, g->columns);
-            if (end - begin == ROW_PANELS * MOST_VECTORS * VL && end <= g->columns) {
-                gemm_row(g, *pixels, target, begin);
+/* The panels [first, end), over the slab of the depth from `skipped` on that `panel` describes. */
+static void gemm_slab(const Gemm *g, Panel *panel, int64_t skipped, int64_t count, int64_t first, int64_t end) {
+    const int64_t depth = g->taps * g->run, steps = panel->taps * panel->run;
+    const int64_t tiles = (count * MOST_VECTORS + MOST_SUMS - 1) / MOST_SUMS;
+    const int64_t leftmost = panel_start(first, g->panels, g->columns);
+    panel->pace = least((MOST_VECTORS * sizeof(vf) + tiles - 1) / tiles, LINE);
+    for (int64_t index = first, left = leftmost, right; index < end; index++, left = right) {
+        if (count == 1 && index + ROW_PANELS <= end) {
+            right = panel_start(index + ROW_PANELS, g->panels, g->columns);
+            if (right - left == ROW_PANELS * MOST_VECTORS * VL && right <= g->columns) {
+                gemm_row(g, *panel->pixels, panel->target, left);
                 index += ROW_PANELS - 1;
                 continue;
             }
         }
-        end = panel_start(index + 1, g->panels, g->columns);
+        right = panel_start(index + 1, g->panels, g->columns);
+        const int64_t width = right - left;
+        panel->weights = g->weights + left * depth + skipped * width;
+        panel->column = g->column + left;
+        panel->end = g->column + least(right, g->columns);
         /* Fetching stays inside the weights: an address without a page would miss the TLB every time. */
-        const int64_t last = g->columns - LINE;
-        const int64_t next = end <= last ? end : begin;
-        const int64_t stop = least(2 * end - begin - LINE, last);
-        Panel panel = {
-            .gemm = g,
-            .target = target,
-            .pixels = pixels,
-            .weights = g->weights + begin * depth,
-            .ahead = g->weights + next * depth,
-            .ahead_end = g->weights + stop * depth,
-            .column = g->column + begin,
-            .end = g->column + least(end, g->columns),
-        };
-        gemm_panel(&panel, (int)((end - begin) / VL), count);
+        const float *next = panel->weights;
+        if (index + 1 < end)
+            next = g->weights + right * depth + skipped * width;
+        else if (skipped + steps < depth)
+            next = g->weights + leftmost * depth + (skipped + steps) * width;
+        else if (right < g->columns)
+            next = g->weights + right * depth;
+        panel->ahead = (const char *)next;
+        panel->ahead_end = (const char *)(next + steps * width);
+        gemm_panel(panel, (int)(width / VL), count);
+    }
+}
+
+static int64_t count_slabs(const Gemm *g, int64_t count, const Target *target) {
+    const int64_t depth = g->taps * g->run;
+    if (depth <= SLAB_DEPTH || count <= MOST_PIXELS || target->residual == target->out) return 1;
+    return least((depth + SLAB_DEPTH - 1) / SLAB_DEPTH, g->taps > 1 ? g->taps : depth);
+}
+
+static int gemm(const Gemm *g, const float *const *pixels, int64_t count, const Target *target, int64_t first_panel,
+                int64_t end_panel) {
+    static const Epilogue nothing = {0};
+    if (is_narrow(g->taps * g->run, g->columns)) {
+        gemm_narrow(g, pixels, count, target);
+        return PATH_DOTS;
+    }
+    const int64_t first_column = panel_start(first_panel, g->panels, g->columns);
+    const int64_t end_column = least(panel_start(end_panel, g->panels, g->columns), g->columns);
+    if (g->spare) {
+        const int path = gemm_sparse(g, pixels, count, target, first_column, end_column);
+        if (path) return path;
+    }
+    const int64_t slabs = count_slabs(g, count, target);
+    int64_t skipped = 0, offset;
+    for (int64_t slab = 0; slab < slabs; slab++) {
+        Panel panel = {.target = target, .pixels = pixels, .offsets = g->offsets, .taps = g->taps, .run = g->run};
+        if (slabs > 1 && g->taps > 1) {
+            panel.offsets += g->taps * slab / slabs;
+            panel.taps = g->taps * (slab + 1) / slabs - g->taps * slab / slabs;
+        } else if (slabs > 1) {
+            offset = *g->offsets + skipped;
+            panel.offsets = &offset;
+            panel.run = g->run * (slab + 1) / slabs - skipped;
+        }
+        panel.bias = slab ? NULL : g->epilogue->bias;
+        panel.epilogue = slab + 1 < slabs ? &nothing : g->epilogue;
+        gemm_slab(g, &panel, skipped, count, first_panel, end_panel);
+        skipped += panel.taps * panel.run;
     }
     if (has_late_part(g->epilogue))
-        finish_stored(g->epilogue, target, 0, count, g->column + first_column, g->column + least(end, g->columns));
+        finish_stored(g->epilogue, target, 0, count, g->column + first_column, g->column + end_column);
     return 0;
 }

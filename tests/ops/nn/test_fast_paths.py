@@ -182,3 +182,29 @@ def test_a_profile_names_each_step(rng):
     assert (rare.name, rare.kernel, rare.calls) == ("rare", "NumPy", 1)
     assert "GFLOP/s" in str(profile) and "\x1b" not in str(profile)
     assert [event["cat"] for event in profile.trace()["traceEvents"]] == ["MatMul", "Lgamma"]
+
+
+@pytest.mark.parametrize("rows", [1, 13, 29, 230])
+@pytest.mark.parametrize(("depth", "outputs"), [(769, 21), (2311, 150)])
+def test_a_deep_product_goes_in_slabs(isa, rng, rows, depth, outputs):
+    def build(g, weights):
+        residual = g.Tanh("residual")  # which the layer alone uses, and so could overwrite
+        return g.Relu(g.AddV2(g.BiasAdd(g.MatMul("x", weights(depth, outputs)), weights(outputs)), residual))
+
+    compare(build, {"x": image(rng, rows, depth), "residual": image(rng, rows, outputs)})
+
+
+@pytest.mark.parametrize("dilation", [1, 2])
+def test_a_deep_convolution_goes_in_slabs_of_taps(isa, rng, dilation):
+    def build(g, weights):
+        y = conv(g, "x", weights(3, 2, 300, 70), dilations=[1, dilation, dilation, 1])
+        return g.AddV2(y, g.Tanh("residual"))
+
+    compare(build, {"x": image(rng, 1, 6, 7, 300), "residual": image(rng, 1, 6, 7, 70)})
+
+
+def test_a_rows_result_does_not_depend_on_slabs(isa, rng):
+    g = Graph()
+    y = g.MatMul(g.placeholder("x"), image(rng, 1700, 200))
+    model, x = g.load(), image(rng, 40, 1700)
+    np.testing.assert_array_equal(model.execute({"x": x}, y)[:2], model.execute({"x": x[:2]}, y))

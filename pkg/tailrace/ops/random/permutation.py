@@ -36,7 +36,7 @@ def _encrypted(blocks: Array, keys: list[Array], width: int) -> Array:
     for key in keys:
         poll_call()
         mixed = (_turned(right, 1, width) & _turned(right, 8, width)) ^ _turned(right, 2, width)
-        left, right = right, left ^ mixed ^ key
+        left, right = right, np.bitwise_xor(left ^ mixed, key)
     return np.asarray(left << shift | right)
 
 
