@@ -31,6 +31,8 @@ cdef struct Step:
     int output_count
     int release_count
     int guard_count
+    int next
+    bint has_stand_ins  # the steps up to `next` do its work if it declines
     int if_dead  # the next step, when a guard is dead
     int* targets
     uint64_t expiring
@@ -138,7 +140,9 @@ cdef class Program:
             step.release_count = len(definition.releases)
             step.guard_count = len(definition.guards)
             self.operands += (*definition.inputs, *definition.outputs, *definition.releases, *definition.guards)
-            step.if_dead = index + 1 if definition.if_dead is None else definition.if_dead
+            step.next = index + 1 + definition.stands_for
+            step.has_stand_ins = definition.stands_for > 0
+            step.if_dead = step.next if definition.if_dead is None else definition.if_dead
             step.expiring = expiring_inputs(definition)
             step.targets = target
             for position in definition.targets:
@@ -158,6 +162,8 @@ cdef class Program:
         if state.deadline.watch.cut_short:  # before anything reads the outputs, which may be half written
             watch_check(&state.deadline.watch)
         if status == DECLINED:
+            if step.has_stand_ins:
+                return status
             self.run_in_python(state)
         if call.unsealed:
             for i in range(step.output_count):
@@ -188,6 +194,9 @@ cdef class Program:
                 position = step.if_dead
             else:
                 status = self.run_step(state, step)
+                if status == DECLINED and step.has_stand_ins:
+                    position += 1
+                    continue
                 work += POLLED_WORK if status == DECLINED else STEP_WORK
                 if status < JUMP:  # a jump only hands its values on
                     for i in range(step.input_count + step.output_count):  # the outputs follow the inputs
@@ -197,7 +206,7 @@ cdef class Program:
                     watch_poll(&state.deadline.watch)
                     if state.tables.allowance < 0:
                         state.tables.sweep(state.slots, state.slot_count)
-                position = step.targets[status - JUMP] if status >= JUMP else position + 1
+                position = step.targets[status - JUMP] if status >= JUMP else step.next
             for i in range(step.release_count):
                 tensor_release(releases[i])
         return 0

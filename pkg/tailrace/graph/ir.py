@@ -24,6 +24,7 @@ from tailrace.ops.definition import OpDef
 from tailrace.ops.facts import Facts
 
 LOOP, IF, CASE = "_Loop", "_If", "_Case"
+FUSED = "_Fused"  # stands for the nodes in its attrs, and has their outputs; see passes/fuse/elementwise.py
 REGISTERED, MISSING = "_Registered", "_Missing"  # no pass knows these ops, so none can swallow them
 
 

@@ -10,7 +10,7 @@ from tailrace._core.runtime.watch import poll_call
 from tailrace.dtypes import Array
 from tailrace.errors import ModelFormatError
 from tailrace.feeds.conversion import Converter
-from tailrace.graph.ir import DEAD, IF, LOOP, Block, Node, Value
+from tailrace.graph.ir import DEAD, FUSED, IF, LOOP, Block, Node, Value
 from tailrace.graph.steps import Step, bind
 from tailrace.limits import Limits
 from tailrace.runtime.environment import Environment
@@ -40,12 +40,12 @@ def _made_by(nodes: Iterable[Node]) -> list[Value]:
     return [value for node in nodes for value in node.outputs]
 
 
-def _reads(node: Node) -> list[Value]:
+def reads_of(node: Node) -> list[Value]:
     reads = node.inputs + node.guards
     for block in node.blocks:
         reads += block.results
         for inner in block.nodes:
-            reads += _reads(inner)
+            reads += reads_of(inner)
     return reads
 
 
@@ -55,7 +55,7 @@ def _last_uses(nodes: Sequence[Node], values: set[Value]) -> dict[Node, list[Val
     last: dict[Node, list[Value]] = {}
     for node in reversed(nodes):
         ending = last[node] = []
-        for value in (*_reads(node), *node.outputs):
+        for value in (*reads_of(node), *node.outputs):
             if value in values and value not in seen:
                 seen.add(value)
                 ending.append(value)
@@ -107,9 +107,12 @@ class _Layout:
         """Only the slots of `recycled` may serve other values once they are released."""
         for node in nodes:
             poll_call()
-            self.allocate(node.outputs)
             first = len(self.steps)
-            if node.op == LOOP:
+            if node.op != FUSED:
+                self.allocate(node.outputs)
+            if node.op == FUSED:
+                self._add_fused(node, last[node])
+            elif node.op == LOOP:
                 self._add_loop(node, last[node])
             elif node.blocks:
                 self._add_branches(node, last[node])
@@ -125,6 +128,15 @@ class _Layout:
     def _add_release(self, node: Node, values: Iterable[Value]) -> None:
         if values := list(values):
             self.add(node, Kernel(), releases=values)
+
+    def _add_fused(self, node: Node, ending: list[Value]) -> None:
+        """The steps of its nodes follow it, with the same slots for the outputs."""
+        step, first, nodes = self.add(node, None, node.inputs), len(self.steps), node.attrs["nodes"]
+        bind(step, node, self.environment)
+        inner = set(_made_by(nodes)).difference(node.outputs)
+        self.add_nodes(nodes, _last_uses(nodes, inner.union(ending)), inner)
+        step.outputs, step.releases = self.find(node.outputs), self.find(ending)
+        step.stands_for = len(self.steps) - first
 
     def _add_branches(self, node: Node, ending: list[Value]) -> None:
         """A branch takes over the values that end here, so that it can change them in place."""
@@ -149,7 +161,7 @@ class _Layout:
         condition, *exits = header.results
         parameters, in_header = header.parameters, set(_made_by(header.nodes))
         made = in_header.union(_made_by(body.nodes))
-        inside = {*header.results, *body.results}.union(*map(_reads, header.nodes + body.nodes))
+        inside = {*header.results, *body.results}.union(*map(reads_of, header.nodes + body.nodes))
         self.allocate(parameters)
         entered = [value for value in ending if value not in inside and value not in node.outputs]
         self.add(node, control.EnterLoop(node.attrs["frame_name"]), node.inputs, parameters, entered)
@@ -166,7 +178,9 @@ class _Layout:
         self.free(made.intersection(last[test]))
         self.add_nodes(body.nodes, last, made)
         carried = made.intersection(body.results)
-        self.add(node, control.NextIteration(), body.results, parameters, carried).targets.append(start)
+        variables = set(parameters)
+        permutes = any(new in variables and new is not old for old, new in zip(parameters, body.results))
+        self.add(node, control.NextIteration(permutes), body.results, parameters, carried).targets.append(start)
         self.free([*carried, *parameters])
         check.targets.append(len(self.steps))
         self.steps.append(leave)

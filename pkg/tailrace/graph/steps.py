@@ -24,9 +24,13 @@ class Step:
     """The kernel runs, or the function if there is no kernel or it declines. Then `releases` are emptied.
 
     If one of the `guards` is dead, the step is skipped, and the next is `if_dead`. A kernel may jump to a `target`.
+    A step that `stands_for` some of the next ones skips them, unless it declines. It then releases nothing.
     """
 
-    __slots__ = ("function", "guards", "if_dead", "inputs", "kernel", "name", "op", "outputs", "releases", "targets")
+    __slots__ = (
+        "function", "guards", "if_dead", "inputs", "kernel", "name", "op", "outputs", "releases", "stands_for",
+        "targets",
+    )  # fmt: skip
 
     def __init__(
         self, node: Node, kernel: Kernel | None, inputs: list[int], outputs: list[int], releases: list[int]
@@ -37,6 +41,7 @@ class Step:
         self.guards: Sequence[int] = ()
         self.if_dead: int | None = None
         self.targets: list[int] = []
+        self.stands_for = 0
 
     def explain(self, error: Exception, inputs: list[TensorSpec], frames: str) -> NoReturn:
         shown = [str(spec) for spec in inputs[:_MOST_INPUTS_SHOWN]]

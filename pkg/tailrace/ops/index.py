@@ -161,6 +161,9 @@ MODULES = {
         QuantizedMul QuantizedRelu QuantizedRelu6 QuantizedReshape QuantizedResizeBilinear RequantizationRange
         Requantize
     """,
+    "math.fused": """
+        _Fused
+    """,
     "math.linear_algebra": """
         BandedTriangularSolve BatchCholesky BatchMatrixDeterminant BatchMatrixInverse BatchMatrixSolve
         BatchMatrixSolveLs BatchMatrixTriangularSolve Cholesky Cross LogMatrixDeterminant MatrixDeterminant

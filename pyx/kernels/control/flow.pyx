@@ -134,20 +134,32 @@ cdef class TestLoop(Kernel):
 
 
 cdef class NextIteration(Kernel):
-    """Its outputs are the loop's variables, which may also be among its inputs."""
+    """Its outputs are the loop's variables. It `permutes` them if one gets the value that another has."""
+
+    cdef bint permutes
+
+    def __init__(self, bint permutes):
+        self.permutes = permutes
 
     cdef int run(self, Call* call) except -1 nogil:
-        cdef Tensor* values = <Tensor*>scratch(call, call.input_count, sizeof(Tensor))
+        cdef Tensor* values
         cdef int i
         for i in range(call.input_count):
             if call.inputs[i].dtype == DEAD:
                 fail("its variable {} comes from a branch that was not taken", i)
+        context_advance(call.context)
+        if not self.permutes:
+            for i in range(call.input_count):
+                if call.outputs[i] != call.inputs[i]:
+                    tensor_release(call.outputs[i])
+                    tensor_share(call.outputs[i], call.inputs[i])
+            return JUMP
+        values = <Tensor*>scratch(call, call.input_count, sizeof(Tensor))
         for i in range(call.input_count):
             tensor_share(&values[i], call.inputs[i])
         for i in range(call.input_count):
             tensor_release(call.outputs[i])
             tensor_move(call.outputs[i], &values[i])
-        context_advance(call.context)
         return JUMP
 
 

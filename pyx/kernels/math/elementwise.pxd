@@ -8,6 +8,7 @@ cdef extern from "simd/elementwise.h" nogil:
         EW_VECTOR_VECTOR, EW_SCALAR_VECTOR, EW_VECTOR_SCALAR, EW_FORMS
         EW_UNARY_COUNT, EW_BINARY_COUNT
         EW_Add, EW_Maximum, EW_Minimum, EW_Prelu, EW_NotEqual, EW_Div, EW_FloorDiv, EW_Mod, EW_FloorMod, EW_Pow
+        EW_Less
 
     const char* EW_UNARY_NAMES
     const char* EW_BINARY_NAMES
@@ -33,3 +34,12 @@ cdef extern from "simd/elementwise.h" nogil:
 
 # The loops for the current instruction set. Other modules call this, so that the package holds one copy of them.
 cdef const ElementwiseKernels* current_loops() except NULL
+
+cdef struct Loop:  # the one that an op has is set
+    UnaryLoop unary
+    const BinaryLoop* binary  # its forms
+    SelectLoop select
+    int cost
+
+# Whether a loop of that name, or "Cast" or "Select", makes elements of the dtype `result` from those of `dtype`.
+cdef bint find_loop(str name, int dtype, int result, Loop* loop) except -1

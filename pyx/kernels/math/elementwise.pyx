@@ -14,9 +14,12 @@ from tailrace._core.runtime.kernel cimport (
     int_at,
     new_output,
     new_scalar,
+    output_slot,
     overwrite_output,
+    owns_input,
     require_rank,
     require_same_dtype,
+    set_int,
     view_output,
 )
 from tailrace._core.runtime.tensor cimport (
@@ -37,6 +40,7 @@ from tailrace._core.runtime.tensor cimport (
     fail,
     item_size,
     same_shape,
+    tensor_share,
 )
 from tailrace._core.runtime.threads cimport parallel_for
 
@@ -71,6 +75,34 @@ cdef inline int loop_type(int dtype) noexcept nogil:
     elif dtype == FLOAT64:
         return EW_FLOAT64
     return EW_TYPES
+
+
+cdef bint find_loop(str name, int dtype, int result, Loop* loop) except -1:
+    cdef const ElementwiseKernels* loops = current_loops()
+    cdef int op, kind = loop_type(dtype)
+    loop[0] = Loop(NULL, NULL, NULL, 2)
+    if name == "Select":
+        loop.select = loops.select[item_size(dtype)]
+        return dtype == result and kind != EW_TYPES
+    if name == "Cast":
+        if kind != EW_TYPES and loop_type(result) != EW_TYPES:
+            loop.unary = loops.cast[kind][loop_type(result)]
+        return loop.unary != NULL
+    if kind >= EW_ARITHMETIC_TYPES:
+        return False
+    if name in UNARY_OPS:
+        op = UNARY_OPS[name]
+        loop.unary, loop.cost = loops.unary[kind][op], ew_unary_cost(op)
+        return loop.unary != NULL and result == (BOOL if ew_unary_gives_bool(op) else dtype)
+    op = BINARY_OPS[name]
+    loop.binary = &loops.binary[kind][op][0]
+    loop.cost = ew_binary_cost(op)
+    return loop.binary[0] != NULL and result == (BOOL if ew_binary_gives_bool(op) else dtype)
+
+
+def has_loop(str name, int dtype, int result):
+    cdef Loop loop
+    return find_loop(name, dtype, result, &loop)
 
 
 cdef inline Operand operand(const Tensor* tensor) noexcept nogil:
@@ -214,14 +246,44 @@ cdef int run_binary(
     return DONE
 
 
+cdef char[2] TRUTHS = [0, 1]
+
+
+cdef inline int give_truth(Call* call, bint truth) except -1 nogil:
+    """A scalar that borrows its element, as a constant does."""
+    cdef Tensor* out = output_slot(call, 0)
+    out.dtype, out.size, out.shape.rank = BOOL, 1, 0
+    out.data = &TRUTHS[truth]
+    return DONE
+
+
+cdef inline int give_count(Call* call, int64_t count) except -1 nogil:
+    """A scalar like the first input, and in its place if nothing else needs that."""
+    if owns_input(call, 0):
+        tensor_share(output_slot(call, 0), call.inputs[0])
+    else:
+        new_scalar(call, 0, call.inputs[0].dtype)
+    set_int(call.outputs[0], 0, count)
+    return DONE
+
+
 cdef class Binary(Elementwise):
+    """A loop's counter and its test take a short way."""
+
     cdef int op
 
     def __init__(self, str name):
         self.op = BINARY_OPS[name]
 
     cdef int run(self, Call* call) except -1 nogil:
-        return run_binary(call, self.loops, self.op, call.inputs[1], &call.inputs[1].shape)
+        cdef const Tensor* a = call.inputs[0]
+        cdef const Tensor* b = call.inputs[1]
+        if a.shape.rank == b.shape.rank == 0 and a.dtype == b.dtype and (a.dtype == INT32 or a.dtype == INT64):
+            if self.op == EW_Less:
+                return give_truth(call, int_at(a, 0) < int_at(b, 0))
+            if self.op == EW_Add:
+                return give_count(call, int_at(a, 0) + int_at(b, 0))
+        return run_binary(call, self.loops, self.op, b, &b.shape)
 
 
 cdef class LenientEquality(Binary):

@@ -2,6 +2,7 @@
 
 from tailrace.graph.ir import Block
 from tailrace.graph.passes.fuse import activations, chains, epilogues, layers, reshapes, transposes
+from tailrace.graph.passes.fuse.elementwise import fuse_elementwise
 from tailrace.graph.passes.fuse.hoisting import hoist
 from tailrace.graph.passes.fuse.repeats import merging_repeats
 from tailrace.graph.passes.fuse.rows import narrow_rows
@@ -55,3 +56,4 @@ def fuse_nodes(block: Block, environment: Environment) -> None:
         _simplify(block, _FOLDING, environment)
     _sweep(block, chains.RULES | tying_embeddings(block), environment)
     _sweep(block, merging_repeats(), environment)
+    fuse_elementwise(block)

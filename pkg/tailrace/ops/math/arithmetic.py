@@ -15,9 +15,7 @@ from tailrace.ops.facts import broadcasts, like_first
 from tailrace.ops.math import facts
 from tailrace.ops.numeric import FLOAT, INEXACT, INTEGER, NUMBER, REAL, SIGNED, compute, each_float, kind_of, widened
 
-# The number, in simd/elementwise.h, of the loop that runs each op.
-UNARY_LOOPS: dict[str, int] = {}
-BINARY_LOOPS: dict[str, int] = {}
+LOOPS: dict[str, str] = {}  # the loop of simd/elementwise.h that runs each op
 
 
 def unary(names: str, kinds: str, function: Callable[[Array], Any], outputs: str = "T") -> None:
@@ -28,8 +26,8 @@ def unary(names: str, kinds: str, function: Callable[[Array], Any], outputs: str
         return compute(function, kinds, x, dtype=None if outputs == "T" else outputs)
 
     if loop in native.UNARY_OPS:
-        UNARY_LOOPS.update(dict.fromkeys(names.split(), native.UNARY_OPS[loop]))
-    kernel = (lambda: native.Unary(loop)) if loop in UNARY_LOOPS else None
+        LOOPS.update(dict.fromkeys(names.split(), loop))
+    kernel = (lambda: native.Unary(loop)) if loop in LOOPS else None
     op(*names.split(), outputs=outputs, kernel=kernel, facts=like_first)(run)
 
 
@@ -43,8 +41,8 @@ def binary(
         return compute(function, kinds, x, y, dtype=None if outputs == "T" else outputs)
 
     if loop in native.BINARY_OPS:
-        BINARY_LOOPS.update(dict.fromkeys(names.split(), native.BINARY_OPS[loop]))
-    kernel = (lambda: native.Binary(loop)) if loop in BINARY_LOOPS else None
+        LOOPS.update(dict.fromkeys(names.split(), loop))
+    kernel = (lambda: native.Binary(loop)) if loop in LOOPS else None
     op(*names.split(), outputs=outputs, kernel=kernel, facts=facts)(run)
 
 
