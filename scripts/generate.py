@@ -23,8 +23,8 @@ tailrace has {count} ops built in. Only those that the requested outputs need ha
 | Rewritten | It becomes a constant, control flow or other ops when a plan is made. |
 | NumPy | A Python function, which takes the GIL. |
 
-The ops of other libraries (TensorFlow Text, Decision Forests, Addons), JAX's `XlaCallModule`, training ops, and
-datasets that read files are not built in.
+TensorFlow Text's tokenizers are built in. The ops of Decision Forests and Addons are not, nor are JAX's
+`XlaCallModule`, training ops, and datasets that read files.
 """
 LEFT_OUT = """## Not built in
 
