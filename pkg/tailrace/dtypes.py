@@ -21,6 +21,8 @@ NAMES = {code: name for name, code in CODES.items()}
 # The dtype that the handle of a v1 variable has in a graph, and that of its value.
 REFERENCES: dict[str | None, str] = {f"{name}_ref": name for name in CODES}
 
+HALVES = ("float16", "bfloat16")
+
 STRING = np.dtype(object)
 RESOURCE = np.dtype([("resource", np.int64)])
 VARIANT = np.dtype([("variant", object)])

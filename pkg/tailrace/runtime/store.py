@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 
-from tailrace.dtypes import Array, TensorSpec
+from tailrace.dtypes import Array, DType, TensorSpec
 from tailrace.errors import LimitError
 from tailrace.formats.definitions import Origin, StoredTensor
 from tailrace.formats.tensors import read_only
@@ -95,9 +95,23 @@ class Store:
 
     def view(self, base: StoredTensor, axes: Sequence[int], shape: tuple[int, ...]) -> Tensor | None:
         """A weight transposed and then reshaped, which takes no memory of its own. None if it is too far from one."""
-        if isinstance(base, _View) and base.depth == _MOST_VIEWS:
+        if isinstance(base, _Derived) and base.depth >= _MOST_VIEWS:
             return None
         return self._enter((_View, base.origin, tuple(axes), shape), _View(base, axes, shape))
+
+    def converted(self, base: StoredTensor, dtype: DType) -> Tensor | None:
+        """As `view`, for a cast between float32 and a 16-bit float."""
+        if isinstance(base, _Derived) and base.depth >= _MOST_VIEWS:
+            return None
+        kind = _Widened if dtype == np.float32 else _Rounded
+        return self._enter((kind, base.origin, dtype), kind(base, dtype))
+
+    def unrounded(self, tensor: Tensor | None) -> Tensor | None:
+        """The float32 weight from which this 16-bit one was cast, if there is one."""
+        if isinstance(tensor, _View):
+            base = self.unrounded(tensor.base)
+            return self.view(base, tensor.axes, tensor.shape) if isinstance(base, StoredTensor) else None
+        return tensor.base if isinstance(tensor, _Rounded) else None
 
     def _find(self, key: Hashable) -> Tensor | None:
         """A plan that reads a folded constant as it is keeps only the array."""
@@ -138,17 +152,63 @@ class Store:
         finalize(item, self._sizes.pop, id(item), None).atexit = False
 
 
-class _View(StoredTensor):
+class _Derived(StoredTensor):
+    """It is made from its base whenever it is read."""
+
+    __slots__ = ("base", "depth")
+
+    def __init__(self, base: StoredTensor, spec: TensorSpec, make: Callable[[], Array]) -> None:
+        super().__init__(spec, make)
+        self.base = base
+        self.depth: int = base.depth + 1 if isinstance(base, _Derived) else 1
+
+
+class _Rounded(_Derived):
+    """A float32 weight as 16-bit floats."""
+
+    __slots__ = ()
+
+    def __init__(self, base: StoredTensor, dtype: DType) -> None:
+        super().__init__(base, base.spec._replace(dtype=dtype), lambda: _cast(base.read(), dtype))
+
+
+class _Widened(_Derived):
+    """A 16-bit weight as float32. That loses nothing, so its base goes where it goes."""
+
+    __slots__ = ()
+
+    def __init__(self, base: StoredTensor, dtype: DType) -> None:
+        super().__init__(base, base.spec._replace(dtype=dtype), lambda: _cast(base.read(), dtype))
+
+    def keep(self) -> Array:
+        array = super().keep()
+        if not self.base.is_packed:
+            self._move_base(lambda: array)
+        return array
+
+    def move_to(self, unpack: Callable[[], Array]) -> None:
+        super().move_to(unpack)
+        self._move_base(unpack)
+
+    def _move_base(self, unpack: Callable[[], Array]) -> None:
+        dtype = self.base.spec.dtype
+        self.base.move_to(lambda: _cast(unpack(), dtype))
+
+
+def _cast(array: Array, dtype: DType) -> Array:
+    with np.errstate(all="ignore"):
+        return read_only(array.astype(dtype))
+
+
+class _View(_Derived):
     """Where it goes, its base goes too: into the array that a plan keeps, or into a packed form."""
 
-    __slots__ = ("axes", "base", "depth", "shape")
+    __slots__ = ("axes", "shape")
 
     def __init__(self, base: StoredTensor, axes: Sequence[int], shape: tuple[int, ...]) -> None:
-        super().__init__(TensorSpec(base.spec.dtype, shape), lambda: arranged(base.read(), axes, shape))
-        self.base = base
+        super().__init__(base, TensorSpec(base.spec.dtype, shape), lambda: arranged(base.read(), axes, shape))
         self.axes = axes
         self.shape = shape
-        self.depth: int = base.depth + 1 if isinstance(base, _View) else 1
 
     def keep(self) -> Array:
         array = super().keep()

@@ -24,8 +24,6 @@ cdef extern from "simd/elementwise.h" nogil:
         BinaryLoop binary[EW_ARITHMETIC_TYPES][EW_BINARY_COUNT][EW_FORMS]
         SelectLoop select[17]
         UnaryLoop cast[EW_TYPES][EW_TYPES]
-        UnaryLoop half_to_float
-        UnaryLoop float_to_half
 
     bint ew_unary_gives_bool(int op)
     bint ew_binary_gives_bool(int op)

@@ -23,6 +23,7 @@ from tailrace._core.runtime.kernel cimport (
     view_output,
 )
 from tailrace._core.runtime.tensor cimport (
+    BFLOAT16,
     BOOL,
     COMPLEX64,
     COMPLEX128,
@@ -46,6 +47,12 @@ from tailrace._core.runtime.threads cimport parallel_for
 
 cdef extern from "simd/elementwise.h" nogil:
     const ElementwiseKernels* elementwise_kernels(int isa)
+
+cdef extern from "simd/halves.h" nogil:
+    ctypedef struct HalfKernels:
+        UnaryLoop widen[2]
+        UnaryLoop narrow[2]
+    const HalfKernels* half_kernels(int isa)
 
 UNARY_OPS = {name: number for number, name in enumerate(EW_UNARY_NAMES.decode("ascii").split())}
 BINARY_OPS = {name: number for number, name in enumerate(EW_BINARY_NAMES.decode("ascii").split())}
@@ -166,14 +173,19 @@ cdef class Unary(Elementwise):
 
 cdef class Cast(Elementwise):
     cdef int dtype
+    cdef const HalfKernels* halves
 
     def __init__(self, int dtype):
         self.dtype = dtype
+        self.halves = half_kernels(current_isa())
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Tensor* x = call.inputs[0]
-        cdef int source = loop_type(FLOAT32 if x.dtype == FLOAT16 else x.dtype)
-        cdef int target = loop_type(FLOAT32 if self.dtype == FLOAT16 else self.dtype)
+        cdef UnaryLoop widen = self.halves.widen[x.dtype == BFLOAT16] if x.dtype in (FLOAT16, BFLOAT16) else NULL
+        cdef UnaryLoop narrow = self.halves.narrow[self.dtype == BFLOAT16]
+        cdef bint narrows = self.dtype in (FLOAT16, BFLOAT16)
+        cdef int source = loop_type(FLOAT32 if widen != NULL else x.dtype)
+        cdef int target = loop_type(FLOAT32 if narrows else self.dtype)
         cdef UnaryLoop loop
         if x.dtype == self.dtype:
             view_output(call, 0, x, &x.shape, 0)
@@ -181,13 +193,13 @@ cdef class Cast(Elementwise):
         if source == EW_TYPES or target == EW_TYPES or source == EW_STRING or target == EW_STRING:
             return DECLINED
         loop = self.loops.cast[source][target]  # NULL from float32 to itself
-        if x.dtype == FLOAT16:
-            return run_map(call, self.dtype, self.loops.half_to_float, loop, 8)
-        if self.dtype != FLOAT16:
+        if widen != NULL:
+            return run_map(call, self.dtype, widen, narrow if narrows else loop, 2)
+        if not narrows:
             return run_map(call, self.dtype, loop, NULL, 2)
         if loop == NULL:
-            return run_map(call, FLOAT16, self.loops.float_to_half, NULL, 8)
-        return run_map(call, FLOAT16, loop, self.loops.float_to_half, 8)
+            return run_map(call, self.dtype, narrow, NULL, 2)
+        return run_map(call, self.dtype, loop, narrow, 4)
 
 
 cdef void binary_body(const void* forms, int64_t n, const char** operands, int scalars, char* out) noexcept nogil:

@@ -323,33 +323,6 @@ UNARY(DEFINE_UNARY)
 CASTS(DEFINE_UNARY)
 BINARY(DEFINE_BINARY)
 
-typedef union {
-    float value;
-    uint32_t bits;
-} Word;
-
-/* A half has 5 bits of exponent with a bias of 15, and a float 8 with a bias of 127: hence the 112. Both conversions
-   work out a normal and a subnormal result and pick one by a mask, so that they vectorise. Neither meets a subnormal
-   float32, so flushing those does not change them. */
-TR_INLINE float widen_half(uint32_t half) {
-    uint32_t size = half & 0x7fff, subnormal = 0u - (size < 0x400);
-    Word small = {.value = (float)(i32)size * 0x1p-24f};
-    uint32_t normal = (size << 13) + (size >= 0x7c00 ? 224u << 23 : 112u << 23);
-    return (Word){.bits = (small.bits & subnormal) | (normal & ~subnormal) | (half & 0x8000) << 16}.value;
-}
-
-TR_INLINE uint32_t narrow_to_half(float x) {
-    uint32_t bits = (Word){.value = x}.bits, size = bits & 0x7fffffff, subnormal = 0u - (size < 113u << 23);
-    uint32_t small = (Word){.value = fabsf(x) + 0.5f}.bits & 0x7ff; /* the sum rounds to a multiple of 2^-24 */
-    uint32_t normal = (size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13;
-    normal = normal > 0x7c00 ? 0x7c00 : normal;   /* infinity */
-    normal = size > 0x7f800000 ? 0x7e00 : normal; /* NaN */
-    return (small & subnormal) | (normal & ~subnormal) | (bits >> 16 & 0x8000);
-}
-
-PLAIN_UNARY(uint16_t, to_float, f32, widen_half(x))
-PLAIN_UNARY(f32, to_half, uint16_t, narrow_to_half(x))
-
 #define SELECT_FORM(T, A, B)                                                                                           \
     EACH(i, n) {                                                                                                       \
         T x = A ? a[i] : first_a, y = B ? b[i] : first_b;                                                              \
@@ -390,6 +363,4 @@ const ElementwiseKernels TR_TABLE(elementwise_kernels) = {
     .binary = {BINARY(LIST_BINARY)},
     .select = {[1] = u8_select, [2] = uint16_t_select, [4] = i32_select, [8] = i64_select, [sizeof(str)] = str_select},
     .cast = {CASTS(LIST_CAST)},
-    .half_to_float = uint16_t_to_float,
-    .float_to_half = f32_to_half,
 };

@@ -105,7 +105,6 @@ typedef struct {
     BinaryLoop binary[EW_ARITHMETIC_TYPES][EW_BINARY_COUNT][EW_FORMS];
     SelectLoop select[17];              /* by the bytes of an element */
     UnaryLoop cast[EW_TYPES][EW_TYPES]; /* from, to */
-    UnaryLoop half_to_float, float_to_half;
 } ElementwiseKernels;
 
 TR_FAMILY(ElementwiseKernels, elementwise_kernels)

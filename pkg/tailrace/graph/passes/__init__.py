@@ -1,5 +1,6 @@
 """Rewrites that keep a graph's results, in the order in which they run."""
 
+from tailrace.dtypes import HALVES
 from tailrace.graph.ir import Block
 from tailrace.graph.passes.fuse import activations, chains, epilogues, layers, reshapes, transposes
 from tailrace.graph.passes.fuse.elementwise import fuse_elementwise
@@ -46,7 +47,16 @@ def suit_kernels(block: Block, environment: Environment) -> None:
     _sweep(block, layout.RULES, environment)
 
 
+def _widen_halves(block: Block, environment: Environment) -> None:
+    if any(value.dtype in HALVES for node in block.walk() for value in node.inputs):
+        from tailrace.graph.passes.widen.widening import widen  # only such a model loads it
+
+        widen(block, environment.store)
+        prune(block)
+
+
 def fuse_nodes(block: Block, environment: Environment) -> None:
+    _widen_halves(block, environment)
     for rules in _FUSIONS:
         _sweep(block, rules, environment)
     if narrow_rows(block):

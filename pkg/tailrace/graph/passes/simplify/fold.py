@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from tailrace.dtypes import Array
+from tailrace.dtypes import HALVES, Array, numpy_dtype
 from tailrace.errors import TailraceError
 from tailrace.formats.definitions import StoredTensor
 from tailrace.graph.facts import known_shape
@@ -47,10 +47,17 @@ def fold(node: Node, build: Rewrite) -> Sequence[Value] | None:
 
 
 def _as_view(node: Node, store: Store) -> Tensor | None:
-    """A weight that is only transposed or reshaped is not copied. Whatever is wrong with the node is left to `_run`."""
+    """A weight that is only transposed, reshaped or cast is not copied. What is wrong with a node is left to `_run`."""
     weight = node.inputs[0]
-    if not isinstance(weight.tensor, StoredTensor) or weight.dtype != "float32":
+    if not isinstance(weight.tensor, StoredTensor) or weight.dtype not in ("float32", *HALVES):
         return None
+    if node.op == "Cast":
+        target = node.outputs[0].dtype
+        if target == weight.dtype:
+            return weight.tensor
+        if node.attrs["Truncate"] or target not in (HALVES if weight.dtype == "float32" else ("float32",)):
+            return None
+        return store.converted(weight.tensor, numpy_dtype(target))
     in_order = list(range(len(weight.shape)))
     if node.op in _ADDING_AXES:
         shape = known_shape(node.outputs[0])
