@@ -12,8 +12,8 @@ PRODUCTS = _names("""
     BatchMatMul BatchMatMulV2 BatchMatMulV3 Conv2D Conv2DBackpropInput Conv3D Conv3DBackpropInputV2
     DepthwiseConv2dNative Einsum MatMul
 """)
-# Only the first input has 16 bits.
-BESIDE_FLOAT32 = _names("CropAndResize FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+# Their other inputs, and their outputs, may be float32 when the first input has 16 bits.
+BESIDE_FLOAT32 = _names("CropAndResize FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 ResizeBilinear")
 # A small change of an input is a small change of the result, so the inputs need no rounding.
 SMOOTH = (
     PRODUCTS
@@ -21,7 +21,7 @@ SMOOTH = (
     | _names("""
         Abs Add AddN AddV2 Asinh Atan AvgPool AvgPool3D BiasAdd BiasAddV1 ClipByValue Cos Cosh Cumprod Cumsum Div Elu
         Erf Erfc EuclideanNorm Exp Expm1 Inv L2Loss LRN LeakyRelu Log Log1p LogSoftmax Max MaxPool MaxPool3D MaxPoolV2
-        Maximum Mean Min Minimum Mul Neg Pow Prelu Prod RealDiv Reciprocal Relu Relu6 ResizeBilinear Rsqrt SegmentMean
+        Maximum Mean Min Minimum Mul Neg Pow Prelu Prod RealDiv Reciprocal Relu Relu6 Rsqrt SegmentMean
         SegmentSum SegmentSumV2 Selu Sigmoid Sin Sinh Softmax Softplus Softsign SparseSegmentMean
         SparseSegmentMeanWithNumSegments SparseSegmentSqrtN SparseSegmentSqrtNWithNumSegments SparseSegmentSum
         SparseSegmentSumWithNumSegments SparseTensorDenseMatMul Sqrt Square SquaredDifference Sub Sum Tanh

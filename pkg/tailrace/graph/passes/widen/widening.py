@@ -34,11 +34,10 @@ def widen(block: Block, store: Store) -> None:
 
 def _has_one_half(node: Node) -> bool:
     """Whether its floats all have the same 16-bit dtype. Any other mixture is for its kernel to refuse."""
-    inputs = node.inputs[:1] if node.op in BESIDE_FLOAT32 else node.inputs
-    dtypes = {value.dtype for value in inputs}.difference(_NO_FLOATS)
-    if len(dtypes) != 1 or not dtypes.issubset(HALVES):
-        return False
-    return all(value.dtype in (*dtypes, "float32", *_NO_FLOATS) for value in node.outputs)
+    dtypes = {value.dtype for value in (*node.inputs, *node.outputs)}.difference(_NO_FLOATS)
+    if node.op in BESIDE_FLOAT32 and node.inputs[0].dtype in HALVES:
+        dtypes.discard("float32")
+    return len(dtypes) == 1 and dtypes.issubset(HALVES) and any(value.dtype in HALVES for value in node.inputs)
 
 
 def _is_one_half(values: Sequence[Value]) -> bool:
