@@ -12,7 +12,7 @@ from tailrace.formats import read_model
 from tailrace.formats.definitions import ModelDef
 from tailrace.formats.nodes import DEFAULT_SIGNATURE
 from tailrace.limits import Limits, checked
-from tailrace.runtime.environment import Environment
+from tailrace.runtime.environment import PRECISIONS, Environment
 from tailrace.runtime.processors import usable_cores
 from tailrace.runtime.registry import REGISTRY, OpFunction, check_op
 from tailrace.runtime.runner import Key, Runner
@@ -32,6 +32,7 @@ def load(
     ops: Mapping[str, OpFunction] | None = None,
     limits: Limits | None = None,
     seed: int | None = None,
+    precision: str | None = None,
 ) -> "Model":
     """Open a model from a file, a folder, an archive, a file's bytes, or a mapping of relative names to bytes.
 
@@ -39,10 +40,14 @@ def load(
     `signature` is the signature or the saved function that `predict` calls. Without `tags`, a SavedModel gives its sole
     graph, or the one for serving. `threads` bounds the threads of one call, and is by default the
     cores that the process may use. `ops` registers ops for this model alone. `seed` makes random ops repeatable.
+    With `precision="int8"`, large products with constant weights run in 8 bits: faster, and less exact.
     """
+    _check_precision(precision)
     defined = [*REGISTRY.ops, *(ops or ())]
     definition = read_model(source, tags=tags, checkpoint=checkpoint, limits=limits, defined_ops=defined)
-    model = Model(definition, signature=signature, threads=threads, ops=ops, limits=limits, seed=seed)
+    model = Model(
+        definition, signature=signature, threads=threads, ops=ops, limits=limits, seed=seed, precision=precision
+    )
     if definition.request is not None:
         definition.request.files.release()
     return model
@@ -60,7 +65,9 @@ class Model:
         ops: Mapping[str, OpFunction] | None = None,
         limits: Limits | None = None,
         seed: int | None = None,
+        precision: str | None = None,
     ) -> None:
+        _check_precision(precision)
         if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
             raise InvalidArgumentError(f"threads must be a positive integer or None, but is {threads!r}")
         for name, function in (ops or {}).items():
@@ -75,7 +82,9 @@ class Model:
             "limits": limits,
             "seed": seed,
         }
-        environment = Environment(definition, limits, seed)
+        if precision is not None:  # so that the pickles of other models open in releases that lack the option
+            options["precision"] = precision
+        environment = Environment(definition, limits, seed, precision)
         environment.state.tables.note_captures(definition)
         runner = Runner(definition, environment, min(threads or usable_cores(), 1024), dict(ops or {}))
         self._attach(_Owner(runner, options))
@@ -253,6 +262,11 @@ class _Owner:
             model = Model.__new__(Model)
             model._attach(self)
         return model
+
+
+def _check_precision(precision: object) -> None:
+    if precision is not None and not (isinstance(precision, str) and precision in PRECISIONS):
+        raise InvalidArgumentError(f"precision must be 'int8' or None, but is {precision!r}")
 
 
 def _request(feeds: Mapping[str, Any], outputs: str | Sequence[str]) -> tuple[Key, Collection[Any]]:

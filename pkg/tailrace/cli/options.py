@@ -5,10 +5,12 @@ import os
 import runpy
 import sys
 from importlib import import_module
+from typing import Any
 
 import tailrace
 from tailrace.errors import InvalidArgumentError
 from tailrace.formats.nodes import DEFAULT_SIGNATURE
+from tailrace.runtime.environment import PRECISIONS
 
 
 def positive(text: str) -> int:
@@ -53,6 +55,9 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--threads", type=int, metavar="N", help="default: as many as the process may use")
     group.add_argument(
+        "--precision", choices=PRECISIONS, help="run large products in 8 bits (default: the model's own precision)"
+    )
+    group.add_argument(
         "--plugin", action="append", default=[], metavar="MODULE", help="a module or a .py file that registers ops"
     )
 
@@ -92,8 +97,13 @@ def _import_plugin(name: str) -> None:
         raise InvalidArgumentError(f"the plugin {name!r} failed: {type(error).__name__}: {error}") from error
 
 
-def load_model(arguments: argparse.Namespace) -> tailrace.Model:
+def load_model(arguments: argparse.Namespace, **changes: Any) -> tailrace.Model:
     for name in arguments.plugin:
         _import_plugin(name)
-    options = {name: getattr(arguments, name) for name in ("signature", "tags", "checkpoint", "threads")}
-    return tailrace.load(arguments.model, **options)
+    return load_again(arguments, **changes)
+
+
+def load_again(arguments: argparse.Namespace, **changes: Any) -> tailrace.Model:
+    """Once the plugins are imported. `changes` are options of `load`."""
+    options = {name: getattr(arguments, name) for name in ("signature", "tags", "checkpoint", "threads", "precision")}
+    return tailrace.load(arguments.model, **options | changes)

@@ -219,6 +219,9 @@ MODULES = {
         FusedDepthwiseConv2dNative FusedPadConv2D FusedResizeAndPadConv2D _FusedConv2D _FusedDepthwiseConv2dNative
         _FusedMatMul
     """,
+    "nn.int8": """
+        _Int8Layer _Int8Product
+    """,
     "nn.layers": """
         _Activation _Chain _Layer _LayerRows
     """,

@@ -16,9 +16,12 @@ from tailrace.runtime.store import Store
 if TYPE_CHECKING:
     from tailrace._core.kernels.state.variables import Variable
 
+PRECISIONS = ("int8",)  # beside the graph's own
+
 
 class Environment:
-    def __init__(self, model: ModelDef, limits: Limits, seed: int | None) -> None:
+    def __init__(self, model: ModelDef, limits: Limits, seed: int | None, precision: str | None = None) -> None:
+        self.precision = precision
         self.limits, self.canceller, self.state = limits, Canceller(limits.max_seconds), State(limits, seed)
         self.weights, self.functions = Weights(model.weights, self.state), model.graph.functions
         self.files, self._checkpoint = model.request.files if model.request else MemoryFiles({}), model.checkpoint

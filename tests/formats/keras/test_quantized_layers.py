@@ -2,11 +2,33 @@ import numpy as np
 import pytest
 
 import tailrace
-from keras_files import run_layer
+from keras_files import KerasModel, run_layer
 
 
 def dense(mode, x, *weights, units=2):
     return run_layer("Dense", np.float32(x), units=units, use_bias=False, dtype=f"{mode}_from_float32", weights=weights)
+
+
+@pytest.mark.parametrize(
+    ("equation", "kernel_shape", "output_shape", "summed", "is_integer"),
+    [
+        ("abc,cde->abde", (4, 2, 5), (3, 2, 5), (2,), True),
+        ("abc,bcd->ad", (3, 4, 5), (5,), (1, 2), True),
+        ("...c,cd->...d", (4, 5), (5,), (2,), True),
+        ("abc,bd->adc", (3, 5), (5, 4), (1,), False),
+        ("abc,bcd->abd", (3, 4, 5), (3, 5), (2,), False),
+    ],
+)
+def test_an_int8_einsum(equation, kernel_shape, output_shape, summed, is_integer, rng):
+    x, kernel = rng.standard_normal((2, 3, 4), np.float32), rng.integers(-127, 128, kernel_shape, np.int8)
+    network = KerasModel()
+    config = {"equation": equation, "output_shape": output_shape, "dtype": "int8_from_float32"}
+    y = network.add("EinsumDense", network.input("x", (None, 3, 4)), weights=[kernel, np.float32([50])], **config)
+    model = network.load(y)
+    scale = 127 / np.abs(x).max(summed, keepdims=True)
+    expected = np.einsum(equation, np.rint(x * scale) / scale, kernel) / 50
+    np.testing.assert_allclose(*model(x).values(), expected, atol=1e-5)
+    assert any(step.kernel.startswith("Int8Product") for step in model.profile(x, runs=1).steps) == is_integer
 
 
 def test_int8_rounds_its_input_too():

@@ -2,7 +2,7 @@
 
 from tailrace.dtypes import HALVES
 from tailrace.graph.ir import Block
-from tailrace.graph.passes.fuse import activations, chains, epilogues, layers, reshapes, transposes
+from tailrace.graph.passes.fuse import activations, chains, epilogues, integers, layers, reshapes, transposes
 from tailrace.graph.passes.fuse.elementwise import fuse_elementwise
 from tailrace.graph.passes.fuse.hoisting import hoist
 from tailrace.graph.passes.fuse.repeats import merging_repeats
@@ -16,7 +16,7 @@ from tailrace.graph.passes.simplify.freeze import Usage, freeze, touches_variabl
 from tailrace.runtime.environment import Environment
 
 _FOLDING = fold.RULES | branches.RULES
-_FUSIONS = (transposes.RULES, activations.RULES | layers.RULES, epilogues.RULES | reshapes.RULES)
+_FUSIONS = (transposes.RULES, activations.RULES | layers.RULES | integers.RULES, epilogues.RULES | reshapes.RULES)
 
 
 def _sweep(block: Block, rules: Rules, environment: Environment) -> None:
@@ -66,4 +66,8 @@ def fuse_nodes(block: Block, environment: Environment) -> None:
         _simplify(block, _FOLDING, environment)
     _sweep(block, chains.RULES | tying_embeddings(block), environment)
     _sweep(block, merging_repeats(), environment)
+    if environment.precision == "int8":  # after all that fuses layers, which knows only float32 ones
+        from tailrace.graph.passes.fuse import quantizing
+
+        _sweep(block, quantizing.RULES, environment)
     fuse_elementwise(block)

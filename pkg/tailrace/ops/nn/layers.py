@@ -22,6 +22,8 @@ from tailrace.runtime.environment import Environment
 from tailrace.runtime.store import Store, move_arranged
 
 LAYER, LAYER_ROWS, CHAIN, ACTIVATION = "_Layer", "_LayerRows", "_Chain", "_Activation"
+INT8_LAYER, INT8_PRODUCT = "_Int8Layer", "_Int8Product"  # see int8.py
+MOST_INT8_DEPTH = 1 << 16  # so that their sums fit in int32
 PerChannel = Any  # a float, or a vector with one for each output
 # Scaling the sums costs as much as one more weight for each. Below this depth that shows, so the weights are scaled.
 _SHALLOW = 128

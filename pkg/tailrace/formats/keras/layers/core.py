@@ -67,12 +67,16 @@ def einsum_dense(
         bias_shape = tuple(shape)
     letters = given.strip(".")
     first_axis = -len(letters) if given.startswith("...") else 0
+    kept = given.rstrip(kernel_axes)
+    made = result.removeprefix(kept)
+    is_dense = result.startswith(kept) and set(kernel_axes) == {*given[len(kept) :], *made} and kept != given
     projection = Projection(
         lambda left, right: call.op("Einsum", left, right, equation=f"{operands}->{result}", N=2),
         tuple(sizes.get(letter) for letter in kernel_axes),
         bias_shape,
         [axis for axis, letter in enumerate(letters, first_axis) if letter not in result],
         [axis for axis, letter in enumerate(kernel_axes) if letter not in result],
+        len(made) if is_dense and set(made).isdisjoint(given) else None,
     )
     y, bias = project(call, x, projection)
     return activate(call, y if bias is None else y + bias, activation)

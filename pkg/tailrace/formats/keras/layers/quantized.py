@@ -1,11 +1,11 @@
-"""Kernels and embeddings that Keras has quantised. They become floats, and inputs are rounded as in Keras."""
+"""Kernels and embeddings that Keras has quantised. Inputs are rounded as in Keras, and only int8 stays integer."""
 
 from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 from tailrace.formats.builder import Tensor
-from tailrace.formats.builder.arrays import cast, expand, index, reshape, shape_of
+from tailrace.formats.builder.arrays import cast, expand, index, reshape, shape_of, squeeze
 from tailrace.formats.keras.table import Call
 
 _FLOAT8_LARGEST, _FLOAT8_LEAST_NORMAL = 448, 2**-6  # of e4m3
@@ -20,6 +20,7 @@ class Projection(NamedTuple):
     bias_shape: tuple[int | None, ...] | None
     summed_input_axes: Sequence[int] = (-1,)
     summed_kernel_axes: Sequence[int] = (0,)
+    new_axes: int | None = 1  # that follow the input's other axes in the result; None if it is laid out otherwise
 
 
 def mode_of(call: Call) -> str | None:
@@ -76,19 +77,32 @@ def _through_float8(call: Call, x: Tensor, scale: Tensor) -> Tensor:
     return cast(call.op("Round", scaled / step) * step, call.dtype) * scale
 
 
-def rounded_input(call: Call, x: Tensor, axes: Sequence[int]) -> Tensor:
-    """What is left of `x` after the layer's quantiser of activations, which int8 has by default."""
+def _input_quantizer(call: Call) -> dict[str, Any] | None:
+    """The config of the layer's quantiser of activations, which int8 has by default."""
     stated = call.spec.config.get("quantization_config")
     default = {"class_name": "AbsMaxQuantizer", "config": {}} if mode_of(call) == "int8" else None
     quantizer: Any = stated["config"].get("activation_quantizer") if stated else default
     if quantizer is None:
-        return x
+        return None
     if quantizer["class_name"] != "AbsMaxQuantizer":
         raise ValueError(f"its quantizer {quantizer['class_name']!r} is not built in")
-    low, high = quantizer["config"].get("value_range", (-127, 127))
+    return {"value_range": (-127, 127), "epsilon": 1e-7, **quantizer["config"]}
+
+
+def _codes_and_scale(call: Call, x: Tensor, axes: Sequence[int], quantizer: dict[str, Any]) -> tuple[Tensor, Tensor]:
+    low, high = quantizer["value_range"]
     largest = call.op("Max", call.op("Abs", x), list(axes), keep_dims=True)
-    scale = high / (largest + quantizer["config"].get("epsilon", 1e-7))
-    return _clip(call.op("Round", x * scale), low, high) / scale
+    scale = high / (largest + quantizer["epsilon"])
+    return _clip(call.op("Round", x * scale), low, high), scale
+
+
+def rounded_input(call: Call, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """What is left of `x` after the layer's quantiser of activations."""
+    quantizer = _input_quantizer(call)
+    if quantizer is None:
+        return x
+    codes, scale = _codes_and_scale(call, x, axes, quantizer)
+    return codes / scale
 
 
 def _bias(call: Call, projection: Projection) -> Tensor | None:
@@ -102,10 +116,20 @@ def _known(shape: Sequence[int | None]) -> list[int]:
 
 
 def _int8(call: Call, x: Tensor, projection: Projection) -> tuple[Tensor, Tensor | None]:
-    kernel = cast(_codes(call, "kernel", projection.kernel_shape), call.dtype)
+    kernel = _codes(call, "kernel", projection.kernel_shape)
     bias = _bias(call, projection)
-    y = projection.contract(rounded_input(call, x, projection.summed_input_axes), kernel)
-    return y / _scale(call, "kernel_scale", None), bias
+    kernel_scale = _scale(call, "kernel_scale", None)
+    quantizer, axes = _input_quantizer(call), projection.summed_input_axes
+    has_bytes = quantizer is not None and max(map(abs, quantizer["value_range"])) <= 127
+    if quantizer is None or not has_bytes or projection.new_axes is None or call.dtype == "float16":  # sums overflow it
+        return projection.contract(rounded_input(call, x, axes), cast(kernel, call.dtype)) / kernel_scale, bias
+    codes, scale = _codes_and_scale(call, x, axes, quantizer)
+    sums = projection.contract(cast(cast(codes, "int8"), "int32"), cast(kernel, "int32"))
+    if projection.new_axes != len(axes):
+        scale = squeeze(scale, *axes)
+        for _ in range(projection.new_axes):
+            scale = expand(scale, -1)
+    return cast(sums, call.dtype) / (scale * kernel_scale), bias
 
 
 def _int4(call: Call, x: Tensor, projection: Projection) -> tuple[Tensor, Tensor | None]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tailrace.graph.facts import facts_of, known_shape
-from tailrace.graph.ir import Value
+from tailrace.graph.ir import Node, Value
 from tailrace.graph.passes.patterns import anything, integers, op, weight
 from tailrace.graph.passes.rewriting import Rewrite, Rules
 from tailrace.ops.math.matmul import parse_equation
@@ -49,13 +49,11 @@ def pack_convolution(build: Rewrite, x: Value, weights: Value, pads: list[list[i
     return build(LAYER, x, layer=layer)
 
 
-@RULES.match(op("MatMul BatchMatMulV2 BatchMatMulV3", _X, _WEIGHTS))
-def pack_matrix(build: Rewrite, x: Value, weights: Value) -> Value | None:
-    node = build.node
+def matrix_layer(node: Node, x: Value, weights: Value) -> Layer | None:
     flags = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
     left, right = (node.attrs[name] for name in flags)
     rank = len(weights.shape)
-    if left or rank < 2 or node.attrs.get("Tout", "float32") != "float32":
+    if left or rank < 2:
         return None
     # Axes of length 1 in front of the matrix change nothing, if the input has as many.
     if rank > 2 and (node.op == "MatMul" or set(weights.shape[:-2]) != {1} or len(known_shape(x) or ()) < rank):
@@ -67,13 +65,12 @@ def pack_matrix(build: Rewrite, x: Value, weights: Value) -> Value | None:
     if matrix is not weights.tensor:
         rank = 2
     axes = (*range(rank - 2), rank - 1, rank - 2) if is_transposed != right else None
-    return build(LAYER, x, layer=Layer(matrix, None, 2, (inputs,), (outputs,), node.op != "MatMul", axes=axes))
+    return Layer(matrix, None, 2, (inputs,), (outputs,), node.op != "MatMul", axes=axes)
 
 
-@RULES.match(op("Einsum", _X, _WEIGHTS))
-def pack_dense_einsum(build: Rewrite, x: Value, weights: Value) -> Value | None:
-    terms, out = parse_equation(build.node.attrs["equation"])
-    if len(terms) != 2 or len(build.node.inputs) != 2:
+def einsum_layer(node: Node, weights: Value) -> Layer | None:
+    terms, out = parse_equation(node.attrs["equation"])
+    if len(terms) != 2 or len(node.inputs) != 2:
         return None
     source, stored = terms
     summed = "".join(label for label in source if label in stored)
@@ -89,7 +86,16 @@ def pack_dense_einsum(build: Rewrite, x: Value, weights: Value) -> Value | None:
     inputs, outputs = (tuple(sizes[label] for label in part) for part in (summed, made))
     assert weights.tensor is not None
     layer = Layer(weights.tensor, None, len(source.lstrip(".")), inputs, outputs, "." in source)
-    return build(LAYER, x, layer=layer._replace(axes=tuple(map(stored.index, summed + made))))
+    return layer._replace(axes=tuple(map(stored.index, summed + made)))
+
+
+@RULES.match(op("MatMul BatchMatMulV2 BatchMatMulV3 Einsum", _X, _WEIGHTS))
+def pack_product(build: Rewrite, x: Value, weights: Value) -> Value | None:
+    node = build.node
+    if node.attrs.get("Tout", "float32") != "float32":
+        return None
+    layer = einsum_layer(node, weights) if node.op == "Einsum" else matrix_layer(node, x, weights)
+    return None if layer is None else build(LAYER, x, layer=layer)
 
 
 @RULES.match(op("Conv2DBackpropInput", integers("shape"), _WEIGHTS, _X))
