@@ -233,9 +233,10 @@ def scatter_rows(old: Array, indices: Array, updates: Array, *, mode: str) -> Ar
     elif not updates.all():
         raise InvalidArgumentError("an integer is divided by zero")
     else:  # rounds towards zero
+        unsigned = f"u{old.itemsize}"  # holds the magnitude of the least integer too
         signs, new = np.sign(new), np.abs(new)
         np.multiply.at(signs, indices, np.sign(updates))
-        np.floor_divide.at(new, indices, np.abs(updates))
+        np.floor_divide.at(new.view(unsigned), indices, np.abs(updates).astype(unsigned))
         new *= signs
     return new
 
