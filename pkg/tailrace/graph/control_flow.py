@@ -101,6 +101,11 @@ def _pass_on(scope: Scope, node: NodeDef, edges: list[Edge], guards: Guards) -> 
     return Lowered([Edge(edge.value, guards | edge.guards)], guards | edge.guards)
 
 
+def _trigger(scope: Scope, node: NodeDef, edges: list[Edge], guards: Guards) -> Lowered:
+    """It waits for its control inputs, and runs even if they are dead."""
+    return Lowered([], scope.guards)
+
+
 def lower_frame(scope: Scope, frame: LoopFrame) -> None:
     """A v1 loop's Merges become the variables. What its Switches feed is the body, and the rest the header."""
     own = {item.name: item for item in frame.items if isinstance(item, NodeDef)}
@@ -197,4 +202,5 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(SWITCH, _switch),
     **dict.fromkeys(MERGE, _merge),
     **dict.fromkeys((*EXIT, *NEXT_ITERATION), _pass_on),
+    "ControlTrigger": _trigger,
 }
