@@ -7,9 +7,13 @@ from functools import cache
 import numpy as np
 import pytest
 import sentencepiece
+from google.protobuf import text_format
 from support.graphs import Graph, strings
 
+import tailrace
+from checkpoint_files import node
 from tailrace import InvalidArgumentError, TailraceError
+from tailrace.formats.proto.messages import message_class
 
 PLAIN = (False, False, False)
 TEXT = ["the cat sat", "", "a mat"]
@@ -27,9 +31,9 @@ def trained(**options):
 def caller(op, *inputs, outputs=1, model=None, **attrs):
     graph = Graph()
     handle = graph.SentencepieceOp(model=(model or trained()).decode("utf-8", "surrogateescape"))
-    node = graph.node(f"Sentencepiece{op}Op", handle, *inputs, **attrs)
+    name = graph.node(f"Sentencepiece{op}Op", handle, *inputs, **attrs)
     loaded = graph.load()
-    return lambda *_: [each.tolist() for each in loaded.execute({}, [f"{node}:{i}" for i in range(outputs)])]
+    return lambda *_: [each.tolist() for each in loaded.execute({}, [f"{name}:{i}" for i in range(outputs)])]
 
 
 def run(op, *inputs, **options):
@@ -99,12 +103,16 @@ def test_the_extra_is_named(monkeypatch):
 
 
 def test_the_resource_outlasts_a_pickle_a_reset_and_the_originals_end():
-    graph = Graph()
-    handle = graph.SentencepieceOp(model=trained().decode("utf-8", "surrogateescape"))
-    fetches = [f"{graph.SentencepieceTokenizeOp(handle, graph.placeholder('text', 'string'), 0, 1.0, *PLAIN)}:0"]
-    feeds = {"text": strings(TEXT[:1])}
+    escaped = "".join(f"\\{byte:03o}" for byte in trained())
+    inputs = {"text": "STRING", "best": "INT32", "alpha": "FLOAT", "no": "BOOL"}
+    nodes = [
+        *(node(name, "Placeholder", dtype=f"type: DT_{kind}") for name, kind in inputs.items()),
+        node("handle", "SentencepieceOp", model=f's: "{escaped}"'),
+        node("ids", "SentencepieceTokenizeOp", "handle", *inputs, "no", "no"),
+    ]
+    feeds, fetches = {"text": strings(TEXT[:1]), "best": 0, "alpha": 1.0, "no": False}, ["ids:0"]
     expected = sentencepiece.SentencePieceProcessor(model_proto=trained()).encode(TEXT[0])
-    model = graph.load()
+    model = tailrace.load(text_format.Parse("\n".join(nodes), message_class("GraphDef")()).SerializeToString())
     assert model.execute(feeds, fetches)[0].tolist() == expected
     copy = pickle.loads(pickle.dumps(model))
     model.reset()

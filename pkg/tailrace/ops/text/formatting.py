@@ -17,6 +17,7 @@ from tailrace.ops.numeric import kind_of
 from tailrace.ops.text.items import each_string, require_choice, string_array
 
 _WIDEST = 1 << 16
+_ESCAPES = {b"\n": rb"\n", b"\r": rb"\r", b"\t": rb"\t", b'"': rb"\"", b"'": rb"\'", b"\\": rb"\\"}
 _INTEGER = re.compile(rb"\s*[-+]?\d+\s*")
 _DECIMAL = re.compile(rb"\s*[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)\s*", re.IGNORECASE)
 _HEXADECIMAL = re.compile(rb"\s*[-+]?0x([\da-f]+(\.[\da-f]*)?|\.[\da-f]+)(p[-+]?\d{1,3})?\s*", re.IGNORECASE)
@@ -76,19 +77,25 @@ def to_number(text: Array, *, out_type: str = "float32") -> Array:
     return each_string(lambda item: parse_number(item, out_type), text, numpy_dtype(out_type))
 
 
+def _escape(match: "re.Match[bytes]") -> bytes:
+    return _ESCAPES.get(match[0], b"\\%03o" % ord(match[0]))
+
+
 def _summary(x: Array, edge: int, depth: int = 0) -> bytes:
+    """Shows `edge` entries at each end of each axis."""
     if x.ndim == 0:
         item = x.item()
         if isinstance(item, bytes):
-            return b'"%s"' % item
+            return b'"%s"' % re.sub(rb"""[\0-\x1f\x7f"'\\]""", _escape, item)
         if kind_of(x) != "f":
             return str(item + 0).encode()
-        short, exact = (b"%.*g" % (digits, item) for digits in ((15, 17) if x.itemsize == 8 else (6, 9)))
-        return short if np.array(float(short), x.dtype) == x else exact
-    rows = [x[i, ...] for i in range(len(x)) if edge < 0 or not edge <= i < len(x) - edge]
+        digits, dtype = ((15, 17), np.float64) if x.itemsize == 8 else ((6, 9), np.float32)
+        short, exact = (b"%.*g" % (count, item) for count in digits)
+        return short if float(dtype(short)) == item else exact
+    rows = [x[i, ...] for i in range(len(x)) if not edge <= i < len(x) - edge]
     words = [_summary(row, edge, depth + 1) for row in rows]
     if len(words) < len(x):
-        words.insert(edge, b"...")
+        words[edge:edge] = [b"..."] if edge else [b"", b"..."]
     separator = b" " if x.ndim == 1 else b"\n" * (x.ndim - 1) + b" " * (depth + 1)
     return b"[%s]" % separator.join(words)
 
@@ -98,4 +105,5 @@ def string_format(*inputs: Array, template: str = "%s", placeholder: str = "%s",
     first, *pieces = attr_bytes(template).split(attr_bytes(placeholder))
     if len(pieces) != len(inputs):
         raise InvalidArgumentError(f"the template has {len(pieces)} placeholders for {len(inputs)} inputs")
-    return np.array(first + b"".join(_summary(x, summarize) + piece for x, piece in zip(inputs, pieces)), object)
+    summaries = [_summary(x, x.size if summarize < 0 else min(summarize, x.size)) for x in inputs]
+    return np.array(first + b"".join(summary + piece for summary, piece in zip(summaries, pieces)), object)
