@@ -31,6 +31,7 @@ AT_ONE = {
     ],
 )
 def test_known_values(name, operands, expected):
+    pytest.importorskip("scipy")
     result = run_op(name, *(np.full((2, 1), each, "f") for each in operands))
     np.testing.assert_allclose(result, np.full((2, 1), expected, "f"), rtol=1e-5, strict=True)
 
