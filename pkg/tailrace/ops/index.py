@@ -202,6 +202,9 @@ MODULES = {
     "nn.any_rank": """
         Conv
     """,
+    "nn.attention": """
+        _Attention
+    """,
     "nn.convolution": """
         Conv1D Conv2D Conv2DBackpropInput Conv3D Conv3DBackpropInputV2 DepthwiseConv2d DepthwiseConv2dNative
     """,
@@ -229,7 +232,7 @@ MODULES = {
         LRN
     """,
     "nn.normalization": """
-        BatchNormWithGlobalNormalization FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3
+        BatchNormWithGlobalNormalization FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 _Normalization
     """,
     "nn.pooling": """
         AvgPool AvgPool3D Dilation2D ExtractImagePatches ExtractVolumePatches MaxPool MaxPool3D MaxPoolV2

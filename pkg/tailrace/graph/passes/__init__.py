@@ -8,6 +8,7 @@ from tailrace.graph.passes.fuse.hoisting import hoist
 from tailrace.graph.passes.fuse.repeats import merging_repeats
 from tailrace.graph.passes.fuse.rows import narrow_rows
 from tailrace.graph.passes.fuse.tied import tying_embeddings
+from tailrace.graph.passes.patterns import is_product
 from tailrace.graph.passes.prune import prune
 from tailrace.graph.passes.required import layout
 from tailrace.graph.passes.rewriting import Rules, rewrite
@@ -47,6 +48,21 @@ def suit_kernels(block: Block, environment: Environment) -> None:
     _sweep(block, layout.RULES, environment)
 
 
+def _fuse_transformers(block: Block, environment: Environment) -> None:
+    """Only a graph that may need these rules imports them."""
+    nodes = list(block.walk())
+    ops = {node.op for node in nodes}
+    if (ops & {"Mean", "Sum"} and ops & {"Rsqrt", "Sqrt", "Pow"}) or any(n.attrs.get("is_training") for n in nodes):
+        from tailrace.graph.passes.fuse import normalization
+
+        _sweep(block, normalization.RULES, environment)
+    if sum(map(is_product, nodes)) > 1 and "Softmax" in ops:
+        from tailrace.graph.passes.fuse import attention, scores
+
+        _sweep(block, scores.RULES, environment)
+        _sweep(block, attention.RULES, environment)
+
+
 def _widen_halves(block: Block, environment: Environment) -> None:
     if any(value.dtype in HALVES for node in block.walk() for value in node.inputs):
         from tailrace.graph.passes.widen.widening import widen  # only such a model loads it
@@ -57,6 +73,7 @@ def _widen_halves(block: Block, environment: Environment) -> None:
 
 def fuse_nodes(block: Block, environment: Environment) -> None:
     _widen_halves(block, environment)
+    _fuse_transformers(block, environment)
     for rules in _FUSIONS:
         _sweep(block, rules, environment)
     if narrow_rows(block):

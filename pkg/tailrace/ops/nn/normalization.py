@@ -1,14 +1,40 @@
-"""Batch normalisation."""
+"""Batch normalisation, and the op that the passes make of layer, RMS and group normalisation."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from tailrace._core.kernels.nn.batch_norm import BatchNorm
+from tailrace._core.kernels.nn.batch_norm import BatchNorm, Standardize
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.definition import op
+from tailrace.ops.definition import native_op, op
 from tailrace.ops.facts import like_first
 from tailrace.ops.nn.window import is_channels_first
 from tailrace.ops.numeric import require_float, require_rank
+
+NORMALIZATION = "_Normalization"
+
+
+class Normalization(NamedTuple):
+    """(x - mean) / sqrt(variance + epsilon) * gain + offset, with the statistics of x along some axes.
+
+    The gains and the offsets are vectors that repeat: element i of the flattened x has those at i // run % len.
+    """
+
+    axes: tuple[int, ...]
+    epsilon: float
+    centres_squares: bool = True  # or the variance is the mean square
+    centres_result: bool = True  # or the mean is not taken from x
+    gains: Array | None = None
+    offsets: Array | None = None
+    run: int = 1
+
+
+@native_op(NORMALIZATION, inputs=1, outputs="float32", facts=like_first)
+def normalize(*, normalization: Normalization) -> Standardize:
+    gains = np.ones(1, np.float32) if normalization.gains is None else normalization.gains
+    offsets = np.full(1, -0.0, np.float32) if normalization.offsets is None else normalization.offsets
+    return Standardize(normalization, *(each.tobytes() for each in np.broadcast_arrays(gains, offsets)))
 
 
 def _widened(x: Array) -> Array:

@@ -5,3 +5,6 @@ from typing import Any
 
 class BatchNorm(Kernel):
     def __init__(self, channels_first: bool, training: bool, epsilon: float, update_rate: float) -> None: ...
+
+class Standardize(Kernel):
+    def __init__(self, spec: Any, gains: bytes, offsets: bytes) -> None: ...
