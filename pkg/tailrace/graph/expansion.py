@@ -34,7 +34,10 @@ class Expansion:
         poll_call()
         self._scope.lowering.count_added(1)
         attrs.setdefault("T", inputs[0].dtype if inputs else None)
-        return self._scope.apply_to_values(self._name, op, list(inputs), attrs, self._guards)
+        values = self._scope.apply_to_values(self._name, op, list(inputs), attrs, self._guards)
+        if op.startswith("_") and values and values[0].node is not None and values[0].node.op == op:
+            values[0].node.label = self._op  # messages name an op of the file
+        return values
 
     def constant(self, tensor: Array | StoredTensor) -> Value:
         return constant(tensor)
