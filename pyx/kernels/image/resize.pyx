@@ -1,8 +1,9 @@
-"""Bilinear and nearest-neighbour resampling of whole images and of boxes. Coordinates round as TensorFlow's do.
+"""Resampling of whole images and of boxes: bilinear, nearest, by filters, and projective.
 
 Images are [image, height, width, channel], and threads share out the output's rows. A Sample says between which two
 source pixels an output lies, and those of the columns are found once for an image. A bilinear row blends two source
-rows that have already been brought to the output's width, and which the next row can often use again.
+rows that have already been brought to the output's width, and which the next row can often use again. Coordinates
+round as TensorFlow's do.
 """
 
 from libc.math cimport INFINITY, NAN, ceilf, floorf, isfinite, ldexpf, roundf
@@ -59,7 +60,33 @@ cdef extern from "simd/resize.h" nogil:
     const ResizeKernels* resize_kernels(int isa)
 
 
+cdef extern from "simd/filters.h" nogil:
+    ctypedef struct Taps:
+        const int64_t* splits
+        const int64_t* indices
+        const float* weights
+
+    ctypedef struct Filter:
+        Taps down, across
+        int64_t width, channels, output_width
+        int from_bytes
+
+    ctypedef struct Warp:
+        int nearest, fill_mode
+        int64_t height, width, output_width, pixel_bytes
+        const char* fill
+
+    ctypedef struct FilterKernels:
+        int64_t band
+        void (*filter)(const Filter*, float*, const char*, int64_t, int64_t, float*) noexcept nogil
+        int64_t (*filter_work)(const Filter*) noexcept nogil
+        void (*warp)(const Warp*, char*, const char*, const float*, int64_t) noexcept nogil
+
+    const FilterKernels* filter_kernels(int isa)
+
+
 cdef enum:
+    LONGEST_WARPED = 1 << 24  # side of an image, up to which a float32 tells its pixels apart
     OUTSIDE = -1  # the `lower` of a sample that misses the image
 
 cdef struct Job:
@@ -243,14 +270,14 @@ cdef void resample_rows(void* argument, int64_t begin, int64_t end, int worker) 
         previous = row.lower
 
 
-cdef int output_shape(const Tensor* images, const Tensor* size, Shape* shape) except -1 nogil:
+cdef int output_shape(const Tensor* images, const Tensor* size, Shape* shape, int least=1) except -1 nogil:
     """Check the images and the size, and give the shape of those images at that size."""
     require_rank(images, 4, "the images")
     if images.dtype not in (
         FLOAT32, FLOAT64, FLOAT16, BFLOAT16, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
     ):
         fail("the images must be real numbers")
-    if not (0 < images.shape.dims[1] < INT32_MAX and 0 < images.shape.dims[2] < INT32_MAX):
+    if not (least <= images.shape.dims[1] < INT32_MAX and least <= images.shape.dims[2] < INT32_MAX):
         fail("an image of {} by {} cannot be resized", images.shape.dims[1], images.shape.dims[2])
     require_index_type(size, "the size")
     require_rank(size, 1, "the size")
@@ -333,3 +360,130 @@ cdef class CropAndResize(Kernel):
                 fail("box_ind[{}] is {}, but there are {} images", i, int_at(job.box_images, i), shape.dims[0])
         shape.dims[0] = job.box_images.size
         return resample(call, &job, FLOAT32, &shape)
+
+
+cdef struct RowsJob:
+    const FilterKernels* kernels
+    Filter filter
+    Warp warp
+    const Tensor* images
+    const Tensor* transforms
+    const Tensor* output
+    int64_t image_bytes, bands, work_size
+    float* work
+
+
+cdef void filter_bands(void* argument, int64_t begin, int64_t end, int worker) noexcept nogil:
+    cdef const RowsJob* job = <RowsJob*>argument
+    cdef int64_t index, image, first, height = job.output.shape.dims[1]
+    for index in range(begin, end):
+        image, first = index // job.bands, index % job.bands * job.kernels.band
+        job.kernels.filter(
+            &job.filter,
+            <float*>job.output.data + (image * height + first) * job.filter.output_width * job.filter.channels,
+            job.images.data + image * job.image_bytes,
+            first,
+            min(job.kernels.band, height - first),
+            job.work + worker * job.work_size,
+        )
+
+
+cdef void warp_rows(void* argument, int64_t begin, int64_t end, int worker) noexcept nogil:
+    cdef const RowsJob* job = <RowsJob*>argument
+    cdef int64_t index, image, height = job.output.shape.dims[1]
+    for index in range(begin, end):
+        image = index // height
+        job.kernels.warp(
+            &job.warp,
+            job.output.data + index * job.warp.output_width * job.warp.pixel_bytes,
+            job.images.data + image * job.image_bytes,
+            <float*>job.transforms.data + (8 * image if job.transforms.size > 8 else 0),
+            index % height,
+        )
+
+
+cdef int64_t read_taps(Taps* taps, Tensor** parts, int64_t length, int64_t count) except -1 nogil:
+    """From splits, indices and weights, for an axis that goes from `length` to `count`. Gives their number."""
+    cdef int64_t i, size = parts[1].size
+    cdef bint fits = parts[0].dtype == INT64 and parts[1].dtype == INT64 and parts[2].dtype == FLOAT32
+    fits = fits and parts[0].size - 1 == count and parts[2].size == size
+    taps[0] = Taps(<int64_t*>parts[0].data, <int64_t*>parts[1].data, <float*>parts[2].data)
+    for i in range(count if fits else 0):
+        fits &= 0 <= taps.splits[i] <= taps.splits[i + 1] <= size
+    for i in range(size if fits else 0):
+        fits &= 0 <= taps.indices[i] < length
+    if not fits:
+        fail("the filter does not take {} pixels to {}", length, count)
+    return size
+
+
+cdef class Filtering(Kernel):
+    """Takes float32 or uint8 images, a size, and the taps of the height and then of the width."""
+
+    cdef const FilterKernels* kernels
+
+    def __cinit__(self):
+        self.kernels = filter_kernels(current_isa())
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* images = call.inputs[0]
+        cdef RowsJob job
+        cdef Shape shape
+        output_shape(images, call.inputs[1], &shape)
+        if images.dtype != FLOAT32 and images.dtype != UINT8:
+            fail("the images must be float32 or uint8")
+        cdef int64_t down = read_taps(&job.filter.down, call.inputs + 2, images.shape.dims[1], shape.dims[1])
+        cdef int64_t across = read_taps(&job.filter.across, call.inputs + 5, images.shape.dims[2], shape.dims[2])
+        new_output(call, 0, FLOAT32, &shape)
+        if images.size == 0:
+            return DONE
+        job.kernels, job.images, job.output = self.kernels, images, call.outputs[0]
+        job.filter.width, job.filter.channels = images.shape.dims[2], shape.dims[3]
+        job.filter.output_width, job.filter.from_bytes = shape.dims[2], images.dtype == UINT8
+        job.image_bytes = images.size // shape.dims[0] * item_size(images.dtype)
+        job.bands = (shape.dims[1] + job.kernels.band - 1) // job.kernels.band
+        job.work_size = (job.kernels.filter_work(&job.filter) + 15) & ~15
+        cdef int threads = <int>min(call.threads, shape.dims[0] * job.bands)
+        job.work = <float*>scratch(call, job.work_size, threads * sizeof(float))
+        cdef int64_t cost = shape.dims[3] * ((down // shape.dims[1] + 4) * job.filter.width + across + shape.dims[2])
+        parallel_for(threads, shape.dims[0] * job.bands, 2 * cost, filter_bands, &job)
+        return DONE
+
+
+cdef class Warping(Kernel):
+    """Takes images, their projective transforms, a size, and the fill value in the images' dtype."""
+
+    cdef RowsJob settings
+
+    def __init__(self, bint nearest, int fill_mode):
+        self.settings.kernels = filter_kernels(current_isa())
+        self.settings.warp.nearest, self.settings.warp.fill_mode = nearest, fill_mode
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* images = call.inputs[0]
+        cdef const Tensor* transforms = call.inputs[1]
+        cdef RowsJob job = self.settings
+        cdef Shape shape
+        output_shape(images, call.inputs[2], &shape, 0)
+        require_rank(call.inputs[3], 0, "fill_value")
+        if call.inputs[3].dtype != images.dtype or not (job.warp.nearest or images.dtype == FLOAT32):
+            fail("the images and fill_value must have one dtype, and be float32 to be interpolated")
+        if transforms.dtype != FLOAT32 or transforms.shape.rank != 2 or transforms.shape.dims[1] != 8:
+            fail("the transforms must be float32, in rows of 8")
+        if transforms.shape.dims[0] not in (1, shape.dims[0]):
+            fail("the transforms must have shape [{}, 8] or [1, 8]", shape.dims[0])
+        job.warp.height, job.warp.width = images.shape.dims[1], images.shape.dims[2]
+        if max(job.warp.height, job.warp.width) > LONGEST_WARPED:
+            fail("an image of {} by {} is too large to transform", job.warp.height, job.warp.width)
+        new_output(call, 0, images.dtype, &shape)
+        job.images, job.transforms, job.output = images, transforms, call.outputs[0]
+        if job.output.size == 0:
+            return DONE
+        cdef int64_t channel, item = item_size(images.dtype)
+        cdef char* fill = <char*>scratch(call, shape.dims[3], item)
+        for channel in range(shape.dims[3]):
+            memcpy(fill + channel * item, call.inputs[3].data, item)
+        job.warp.fill, job.warp.output_width, job.warp.pixel_bytes = fill, shape.dims[2], shape.dims[3] * item
+        job.image_bytes = images.size // shape.dims[0] * item
+        parallel_for(call.threads, shape.dims[0] * shape.dims[1], shape.dims[2] * (30 + shape.dims[3]), warp_rows, &job)
+        return DONE

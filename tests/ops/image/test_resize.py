@@ -137,3 +137,71 @@ def test_bad_images_and_sizes(op):
 def test_bad_boxes(boxes, images, message):
     with pytest.raises(TailraceError, match=message):
         run_op("CropAndResize", IMAGE, F32(boxes), images, [2, 2])
+
+
+def keys_matrix(length, count):
+    """[count, length], for ResizeBicubic without half-pixel centres."""
+    at = positions(length, count)
+    places = np.floor(at)[:, None] + np.arange(-1, 3)
+    x = abs(np.floor(at)[:, None] + np.rint(at % 1 * 1024)[:, None] / 1024 - places)
+    weights = np.where(x < 1, 1.25 * x**3 - 2.25 * x**2 + 1, -0.75 * (x**3 - 5 * x**2 + 8 * x - 4))
+    return (weights[..., None] * (places.clip(0, length - 1)[..., None] == np.arange(length))).sum(1)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4, 7, 16, 70])
+@pytest.mark.parametrize("dtype", ["f4", "u1", "f8"])
+def test_filters_and_their_gradients_are_products_with_matrices(isa, rng, channels, dtype):
+    x = rng.uniform(0, 255, (2, 9, 23, channels)).astype(dtype)
+    for size in [1, 1], [37, 5], [17, 50]:
+        down, across = keys_matrix(9, size[0]), keys_matrix(23, size[1])
+        got = run_op("ResizeBicubic", x, size, threads=2)
+        assert_allclose(got, np.einsum("yh,nhwc,xw->nyxc", down, x, across, optimize=True), atol=1e-3)
+        want = np.einsum("yh,nyxc,xw->nhwc", down, got, across, optimize=True)
+        assert_allclose(run_op("ResizeBicubicGrad", got, x.astype(F32)), want, atol=1e-2)
+
+
+def test_taps_that_miss_the_image_are_refused():
+    taps = [np.int64([0, 1]), np.int64([2]), F32([1])]
+    with pytest.raises(TailraceError, match="does not take 2 pixels to 1"):
+        run_op("_Filter", IMAGE, [1, 1], *taps, *taps)
+
+
+def warped(image, t, size, interpolation):
+    """With a fill value of 7."""
+    y, x = np.indices(size, F32)
+    depth = t[6] * x + t[7] * y + 1
+    x, y = (t[0] * x + t[1] * y + t[2]) / depth, (t[3] * x + t[4] * y + t[5]) / depth
+    framed = np.pad(image, [(1, 1), (1, 1), (0, 0)], constant_values=7)
+
+    def read(rows, columns):
+        return framed[rows.clip(-1, len(image)).astype(int) + 1, columns.clip(-1, image.shape[1]).astype(int) + 1]
+
+    if interpolation == "NEAREST":
+        return read(np.rint(y), np.rint(x))
+    corners = product((np.floor(y), np.floor(y) + 1), (np.floor(x), np.floor(x) + 1))
+    return sum(read(row, column) * ((1 - abs(row - y)) * (1 - abs(column - x)))[..., None] for row, column in corners)
+
+
+@pytest.mark.parametrize("interpolation", ["NEAREST", "BILINEAR"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 19])
+def test_projective_transforms(isa, rng, channels, interpolation):
+    x = rng.standard_normal((2, 21, 70, channels), F32)
+    transforms = F32(
+        [[0.913, -0.207, 1.37, 0.211, 0.931, -4.19, 0, 0], [1.07, 0.013, -3.1, 0.03, 1.13, 0.21, 1e-3, 2e-3]]
+    )
+    got = run_op("ImageProjectiveTransformV3", x, transforms, [23, 83], 7.0, interpolation=interpolation, threads=2)
+    assert_allclose(got, [warped(*each, (23, 83), interpolation) for each in zip(x, transforms)], atol=1e-5)
+
+
+@pytest.mark.parametrize("fill_mode", ["CONSTANT", "NEAREST", "REFLECT", "WRAP"])
+def test_wild_transforms_stay_inside_the_image(isa, rng, fill_mode):
+    transforms = rng.choice(F32([0, 1, -1, 1e30, -1e30, np.inf, np.nan]), (200, 8))
+    x = np.ones((200, 4, 5, 3), F32)
+    got = run_op("ImageProjectiveTransformV2", x, transforms, [3, 3], interpolation="NEAREST", fill_mode=fill_mode)
+    assert set(np.unique(got)) == {0, 1}
+
+
+def test_an_empty_image_is_all_fill():
+    shift = F32([[1, 0, 0, 0, 1, 0, 0, 0]])
+    got = run_op("ImageProjectiveTransformV3", IMAGE[:, :0], shift, [2, 3], 5.0, interpolation="BILINEAR")
+    assert_array_equal(got, np.full((1, 2, 3, 1), 5))

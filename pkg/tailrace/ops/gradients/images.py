@@ -1,99 +1,65 @@
 """Gradients of resizing and cropping. Coordinates are float32, as in TensorFlow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from tailrace.dtypes import Array, numpy_dtype
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.definition import op
-from tailrace.ops.facts import Facts
+from tailrace.ops.builder import Builder, Value
+from tailrace.ops.definition import composite_op, op
 from tailrace.ops.gradients.arrays import require_indices
 from tailrace.ops.gradients.elementwise import require_shape
-from tailrace.ops.image.resampling import resize_bicubic, scale_and_translate
+from tailrace.ops.image.resampling import resample_back
 from tailrace.ops.image.resize import check_alignment
 from tailrace.ops.numeric import FLOAT, REAL, require_rank, widened
 
 _F32 = np.float32
+_MOST_PASSES = 16
 
 
-def _like_images(gradient: Facts, images: Facts, *others: Facts) -> Facts:
-    return Facts(images.shape)
+def _define_resize(name: str, method: str) -> None:
+    @composite_op(name, inputs=2)
+    def expand(build: Builder, *inputs: Value, align_corners: bool = False, half_pixel_centers: bool = False) -> Value:
+        return resample_back(build, *inputs, method=method, settings=(align_corners, half_pixel_centers))
 
 
-def _each_axis(gradient: Array, lengths: list[int], spread: Callable[[Array, int, int], Array]) -> Array:
-    """`spread` takes a gradient with the resized axis first, that axis's earlier length, and 0 or 1 for which it is."""
-    x = widened(require_rank(gradient, 4, "the gradient"), REAL)
-    if len(lengths) != 2 or min(*lengths, *x.shape[1:3]) < 1:
-        raise InvalidArgumentError("the images must have a height and a width")
-    for which, length in enumerate(lengths):
-        x = spread(x.swapaxes(0, 1 + which), length, which).swapaxes(0, 1 + which)
-    return x
+_define_resize("ResizeBilinearGrad", "bilinear")
+_define_resize("ResizeBicubicGrad", "bicubic")
+
+
+@composite_op("ScaleAndTranslateGrad", inputs=4)
+def scaled(build: Builder, *inputs: Value, kernel_type: str = "lanczos3", antialias: bool = True) -> Value:
+    return resample_back(build, *inputs, method="scaled", settings=(kernel_type, antialias))
 
 
 def _sum_rows(rows: Array, targets: Array, length: int) -> Array:
-    """Add each row to its target. The targets ascend."""
-    used, starts = np.unique(np.clip(targets, 0, length - 1).astype(np.int64), return_index=True)
+    """Add each row to its target. The targets ascend, so a pass can add one more row to each of them."""
+    splits = np.searchsorted(np.minimum(targets, length - 1), np.arange(length + 1))
+    counts = np.diff(splits)
     total = np.zeros((length, *rows.shape[1:]), rows.dtype)
-    total[used] = np.add.reduceat(rows, starts)
+    if counts.max() > _MOST_PASSES:
+        total[counts > 0] = np.add.reduceat(rows, splits[:-1][counts > 0])
+        return total
+    for step in range(counts.max()):
+        which = slice(None) if counts.min() > step else counts > step
+        total[which] += rows[splits[:-1][which] + step]
     return total
-
-
-def _centers(count: int, length: int, align_corners: bool, half_pixel_centers: bool) -> Array:
-    check_alignment(align_corners, half_pixel_centers)
-    step = _F32(length - 1) / _F32(count - 1) if align_corners and count > 1 else _F32(length) / _F32(count)
-    return (np.arange(count, dtype=_F32) + _F32(0.5 * half_pixel_centers)) * step
-
-
-@op("ResizeBilinearGrad", facts=_like_images)
-def bilinear(gradient: Array, images: Array, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Array:
-    def spread(rows: Array, length: int, _: int) -> Array:
-        centers = _centers(len(rows), length, align_corners, half_pixel_centers) - _F32(0.5 * half_pixel_centers)
-        below = np.floor(centers)
-        fractions = (centers - below).reshape(-1, 1, 1, 1)
-        lower = _sum_rows(rows * (1 - fractions), below, length)
-        return lower + _sum_rows(rows * fractions, np.ceil(centers), length)
-
-    return _each_axis(gradient, list(images.shape[1:-1]), spread).astype(images.dtype, copy=False)
 
 
 @op("ResizeNearestNeighborGrad")
 def nearest(gradient: Array, size: Array, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Array:
-    def spread(rows: Array, length: int, _: int) -> Array:
-        centers = _centers(len(rows), length, align_corners, half_pixel_centers)
-        return _sum_rows(rows, np.floor(centers.astype(np.float64) + 0.5 * align_corners), length)
-
-    return _each_axis(gradient, require_rank(size, 1, "the size").tolist(), spread).astype(gradient.dtype, copy=False)
-
-
-def _transposed(gradient: Array, images: Array, resize: Callable[[Array, Array, int], Array]) -> Array:
-    """Resizing the columns of an identity matrix gives an axis's weights."""
-
-    def spread(rows: Array, length: int, which: int) -> Array:
-        weights = resize(np.eye(length, dtype=_F32)[None, :, None], np.array([len(rows), 1]), which)[0, :, 0]
-        return np.tensordot(weights, rows, (0, 0))
-
-    return _each_axis(gradient, list(images.shape[1:-1]), spread).astype(images.dtype, copy=False)
-
-
-@op("ResizeBicubicGrad", facts=_like_images)
-def bicubic(gradient: Array, images: Array, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Array:
-    def resize(x: Array, size: Array, _: int) -> Array:
-        return resize_bicubic(x, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers)
-
-    return _transposed(gradient, images, resize)
-
-
-@op("ScaleAndTranslateGrad", facts=_like_images)
-def scaled(
-    gradient: Array, images: Array, scale: Array, shift: Array, *, kernel_type: str = "lanczos3", antialias: bool = True
-) -> Array:
-    def resize(x: Array, size: Array, which: int) -> Array:
-        scales = np.array([require_shape(scale, (2,), "the scale")[which], 1], _F32)
-        shifts = np.array([require_shape(shift, (2,), "the translation")[which], 0], _F32)
-        return scale_and_translate(x, size, scales, shifts, kernel_type=kernel_type, antialias=antialias)
-
-    return _transposed(gradient, images, resize)
+    check_alignment(align_corners, half_pixel_centers)
+    x, lengths = widened(require_rank(gradient, 4, "the gradient"), REAL), require_rank(size, 1, "the size").tolist()
+    if len(lengths) != 2 or min(*lengths, *x.shape[1:3]) < 1:
+        raise InvalidArgumentError("the images must have a height and a width")
+    for axis, length in enumerate(lengths, 1):
+        count = x.shape[axis]
+        step = _F32(length - 1) / _F32(count - 1) if align_corners and count > 1 else _F32(length) / _F32(count)
+        centers = (np.arange(count, dtype=_F32) + _F32(0.5 * half_pixel_centers)) * step
+        targets = np.floor(centers.astype(np.float64) + 0.5 * align_corners)
+        x = _sum_rows(x.swapaxes(0, axis), targets, length).swapaxes(0, axis)
+    return x.astype(gradient.dtype, copy=False)
 
 
 def _crop_axis(boxes: Array, which: int, count: int, length: int) -> Array:

@@ -11,18 +11,18 @@ def check_alignment(align_corners: bool, half_pixel_centers: bool) -> None:
         raise InvalidArgumentError("align_corners and half_pixel_centers may not both be set")
 
 
-def _resized(images: Facts, size: Facts) -> Facts:
+def resized(images: Facts, size: Facts) -> Facts:
     height, width = size.elements
     return shaped(images.dims[0], height, width, images.dims[3])
 
 
-@native_op("ResizeBilinear", inputs=2, outputs="float32", facts=_resized)
+@native_op("ResizeBilinear", inputs=2, outputs="float32", facts=resized)
 def resize_bilinear(*, align_corners: bool = False, half_pixel_centers: bool = False) -> Resize:
     check_alignment(align_corners, half_pixel_centers)
     return Resize(False, align_corners, half_pixel_centers)
 
 
-@native_op("ResizeNearestNeighbor", inputs=2, facts=_resized)
+@native_op("ResizeNearestNeighbor", inputs=2, facts=resized)
 def resize_nearest_neighbor(*, align_corners: bool = False, half_pixel_centers: bool = False) -> Resize:
     check_alignment(align_corners, half_pixel_centers)
     return Resize(True, align_corners, half_pixel_centers)

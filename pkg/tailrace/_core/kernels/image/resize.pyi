@@ -8,3 +8,9 @@ class Resize(Kernel):
 
 class CropAndResize(Kernel):
     def __init__(self, nearest: bool, outside_value: float) -> None: ...
+
+class Filtering(Kernel):
+    ...
+
+class Warping(Kernel):
+    def __init__(self, nearest: bool, fill_mode: int) -> None: ...
