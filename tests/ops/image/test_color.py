@@ -42,3 +42,11 @@ def test_refusals(rgb):
         run_op("RGBToHSV", rgb[..., :2])
     with pytest.raises(TailraceError, match="rank 3"):
         run_op("AdjustHue", rgb[0], 0.1)
+
+
+@pytest.mark.parametrize("op", ["RGBToHSV", "HSVToRGB", "AdjustHue", "AdjustSaturation", "AdjustContrastv2"])
+def test_kernels_agree_with_double_precision(isa, rng, op):
+    x = rng.random((2, 9, 13, 3), np.float32)
+    x[0, 0, :4] = [0, 0, 0], [1, 1, 1], [1, 1, 0], [-1, -2, -0.5]
+    amount = [1.7] if op.startswith("Adjust") else []
+    np.testing.assert_allclose(run_op(op, x, *amount), run_op(op, x.astype(np.float64), *amount), atol=3e-6)

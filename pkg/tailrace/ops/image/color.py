@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tailrace._core.kernels.math.special import COLOR_CHANGES, Contrast, Recolor
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
@@ -51,32 +52,32 @@ def _rgb(hue: Array, saturation: Array, value: Array) -> list[Array]:
     return [(1 - saturation + saturation * part) * value for part in _pure_color(hue)]
 
 
-@op("RGBToHSV", facts=like_first)
+@op("RGBToHSV", kernel=lambda: Recolor(COLOR_CHANGES["RGBToHSV"]), facts=like_first)
 def rgb_to_hsv(images: Array, *, T: str = "float32") -> Array:
     hue, chroma, value = _hue_chroma_value(_planes(images, 1))
     return _like(images, [hue, _saturation(chroma, value), value])
 
 
-@op("HSVToRGB", facts=like_first)
+@op("HSVToRGB", kernel=lambda: Recolor(COLOR_CHANGES["HSVToRGB"]), facts=like_first)
 def hsv_to_rgb(images: Array, *, T: str = "float32") -> Array:
     return _like(images, _rgb(*_planes(images, 1)))
 
 
-@op("AdjustHue", facts=like_first)
+@op("AdjustHue", kernel=lambda: Recolor(COLOR_CHANGES["AdjustHue"]), facts=like_first)
 def adjust_hue(images: Array, delta: Array, *, T: str = "float32") -> Array:
     hue, chroma, value = _hue_chroma_value(_planes(images, 3))
     turned = (hue + float(require_rank(delta, 0, "delta"))) % 1
     return _like(images, [value - chroma * (1 - part) for part in _pure_color(turned)])
 
 
-@op("AdjustSaturation", facts=like_first)
+@op("AdjustSaturation", kernel=lambda: Recolor(COLOR_CHANGES["AdjustSaturation"]), facts=like_first)
 def adjust_saturation(images: Array, scale: Array, *, T: str = "float32") -> Array:
     hue, chroma, value = _hue_chroma_value(_planes(images, 3))
     scaled = _saturation(chroma, value) * float(require_rank(scale, 0, "the scale"))
     return _like(images, _rgb(hue, np.clip(scaled, 0, 1), value))
 
 
-@op("AdjustContrastv2", facts=like_first)
+@op("AdjustContrastv2", kernel=lambda: Contrast(), facts=like_first)
 def adjust_contrast(images: Array, factor: Array, *, T: str = "float32") -> Array:
     height, width = _require_images(images, 3).shape[-3:-1]
     mean = (images.sum(axis=(-3, -2), dtype=np.float64, keepdims=True) / (height * width)).astype(np.float32)

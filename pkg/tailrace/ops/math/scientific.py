@@ -1,10 +1,11 @@
-"""The special functions that SciPy computes. It is an extra."""
+"""The special functions that SciPy computes. It is an extra, which a few of them do not need in float32."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tailrace._core.kernels.math.special import FUNCTIONS, Special
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.extras import require
@@ -21,7 +22,8 @@ def _define(name: str, count: int, function: Callable[..., Any]) -> None:
         return compute(lambda *xs: function(special, *(x.astype(np.float64) for x in xs)), FLOAT, *operands)
 
     forms: dict[int, Callable[..., Array]] = {1: lambda x: run(x), 2: lambda a, x: run(a, x)}
-    op(name, facts=broadcasts)(forms.get(count, lambda a, b, x: run(a, b, x)))
+    kernel = (lambda: Special(FUNCTIONS[name])) if name in FUNCTIONS else None
+    op(name, kernel=kernel, facts=broadcasts)(forms.get(count, lambda a, b, x: run(a, b, x)))
 
 
 def _named(name: str, if_negative: float | None = None) -> Callable[..., Any]:

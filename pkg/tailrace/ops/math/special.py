@@ -1,21 +1,21 @@
 """The rarer elementwise ops: parts of complex numbers, and special functions."""
 
-import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tailrace._core.kernels.math import special as native
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
 from tailrace.ops.facts import broadcasts, like_first
-from tailrace.ops.math.arithmetic import unary
-from tailrace.ops.numeric import FLOAT, compute, each_float
+from tailrace.ops.numeric import FLOAT, compute
 
 
-def _complex_part(name: str, function: Callable[[Array], Any]) -> None:
-    @op(name, outputs="Tout", facts=like_first)
+def _complex_part(name: str, function: Callable[[Array], Any], kernel: Callable[[], Any] | None = None) -> None:
+    @op(name, outputs="Tout", kernel=kernel, facts=like_first)
     def run(x: Array, *, T: str = "complex64", Tout: str = "float32") -> Array:
         return compute(function, "c", x, dtype=x.real.dtype)
 
@@ -23,7 +23,7 @@ def _complex_part(name: str, function: Callable[[Array], Any]) -> None:
 _complex_part("Real", np.real)
 _complex_part("Imag", np.imag)
 _complex_part("Angle", np.angle)
-_complex_part("ComplexAbs", np.abs)
+_complex_part("ComplexAbs", np.abs, lambda: native.Magnitude())
 
 
 @op("Conj", facts=like_first)
@@ -45,13 +45,6 @@ def next_after(x: Array, toward: Array, *, T: str = "float32") -> Array:
     return compute(np.nextafter, FLOAT, x, toward)
 
 
-def _log_gamma(x: float) -> float:
-    try:
-        return math.lgamma(x)
-    except (ValueError, OverflowError):  # at a pole, or too large
-        return math.inf
-
-
 def _digamma(x: Array) -> Array:
     """Reflects to the positive side, steps up by 10 with the recurrence, and there sums the asymptotic series."""
     x = x.astype(np.float64)
@@ -63,21 +56,15 @@ def _digamma(x: Array) -> Array:
     return np.where(x <= 0, np.where(fraction == 0, np.nan, result - np.pi / np.tan(np.pi * fraction)), result)
 
 
-def _normal_quantile(p: Array) -> Array:
-    from statistics import NormalDist
+def _define(name: str, in_double: Callable[[Array], Array] | None = None) -> None:
+    which = native.FUNCTIONS[name]
 
-    inside = (p > 0) & (p < 1)
-    quantiles = each_float(NormalDist().inv_cdf)(np.where(inside, p, 0.5))
-    return np.select([inside, p == 0, p == 1], [quantiles, -np.inf, np.inf], np.nan)
-
-
-def _inverse_erf(x: Array) -> Array:
-    x = x.astype(np.float64)
-    near_zero = math.sqrt(math.pi) / 2 * (x + math.pi / 12 * x**3)  # where 1 - x would lose the digits of x
-    return np.where(np.abs(x) < 1e-4, near_zero, np.copysign(_normal_quantile((1 - np.abs(x)) / 2), x) / math.sqrt(2))
+    @op(name, kernel=lambda: native.Special(which), facts=like_first)
+    def run(x: Array) -> Array:
+        return compute(in_double or partial(native.in_double, which), FLOAT, x)
 
 
-unary("Lgamma", FLOAT, each_float(_log_gamma))
-unary("Digamma", FLOAT, _digamma)
-unary("Ndtri", FLOAT, _normal_quantile)
-unary("Erfinv", FLOAT, _inverse_erf)
+_define("Lgamma")
+_define("Digamma", _digamma)
+_define("Ndtri")
+_define("Erfinv")
