@@ -2,17 +2,27 @@
 
 import numpy as np
 
+from tailrace._core.kernels.audio.fourier import FORMS, Spectrogram
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
 from tailrace.ops.numeric import require_rank, scalar_integer
 
 
-@op("AudioSpectrogram", outputs="float32")
-def spectrogram(audio: Array, *, window_size: int, stride: int, magnitude_squared: bool = False) -> Array:
+def _transform_length(window_size: int, stride: int) -> int:
     if window_size < 2 or stride < 1:
         raise InvalidArgumentError("window_size must be 2 or more, and the stride positive")
-    length = 1 << (window_size - 1).bit_length()
+    return 1 << (window_size - 1).bit_length()
+
+
+def _spectrogram_kernel(window_size: int, stride: int, magnitude_squared: bool) -> Spectrogram:
+    form = FORMS["powers" if magnitude_squared else "magnitudes"]
+    return Spectrogram(window_size, stride, _transform_length(window_size, stride), form)
+
+
+@op("AudioSpectrogram", outputs="float32", kernel=_spectrogram_kernel)
+def spectrogram(audio: Array, *, window_size: int, stride: int, magnitude_squared: bool = False) -> Array:
+    length = _transform_length(window_size, stride)
     if len(require_rank(audio, 2, "the audio")) < window_size:
         return np.zeros((audio.shape[1], 0, length // 2 + 1), np.float32)
     frames = np.lib.stride_tricks.sliding_window_view(audio.T, window_size, 1)[:, ::stride]
