@@ -13,6 +13,8 @@ from tailrace.ops.random.philox import Stream
 from tailrace.ops.random.streams import next_stream
 from tailrace.runtime.environment import Environment
 
+_MOST_PASSES = 16
+
 
 def _spaced_edges(length: int, cells: int, stream: Stream) -> Array:
     """Evenly spaced from a random start, which leaves the first and the last cell one of the two sizes."""
@@ -23,19 +25,22 @@ def _spaced_edges(length: int, cells: int, stream: Stream) -> Array:
 
 
 def _shuffled_edges(length: int, cells: int, stream: Stream) -> Array:
-    sizes = (length // cells + (np.arange(cells) < length % cells)).tolist()
-    for i, word in enumerate(stream.words(cells).tolist()[: cells - 1]):
-        other = i + word % (cells - i)
-        sizes[i], sizes[other] = sizes[other], sizes[i]
-    return np.cumsum([0, *sizes], dtype=np.int64)
+    sizes = length // cells + (philox.shuffled_order(stream, cells) < length % cells)
+    return np.cumsum(np.append(0, sizes), dtype=np.int64)
 
 
 def _reduced(combine: np.ufunc, x: Array, edges: Sequence[Array], overlapping: bool) -> Array:
+    """An overlapping cell also has the start of the next. Small cells take a pass for each of their places."""
     for axis, each in enumerate(edges, 1):
-        cells = combine.reduceat(x, each[:-1], axis)
-        if overlapping:  # each cell but the last also has the start of the next
-            but_last = cells[(slice(None),) * axis + (slice(-1),)]
-            combine(but_last, x.take(each[1:-1], axis), out=but_last)
+        sizes = np.minimum(each[1:] + overlapping, each[-1]) - each[:-1]
+        if sizes.max() > _MOST_PASSES:
+            bounds = np.stack([each[:-1], each[:-1] + sizes], 1).ravel()[:-1]
+            x = combine.reduceat(x, bounds, axis).take(np.arange(0, len(bounds), 2), axis)
+            continue
+        cells = x.take(each[:-1], axis)
+        for step in range(1, sizes.max()):
+            inside = True if step < sizes.min() else (step < sizes).reshape(-1, *[1] * (3 - axis))
+            combine(cells, x.take(each[:-1] + step, axis, mode="clip"), out=cells, where=inside)
         x = cells
     return x
 

@@ -1,14 +1,18 @@
-"""TensorFlow's random numbers: the Philox 4x32-10 generator, and how it turns words into samples."""
+"""TensorFlow's random numbers: the Philox 4x32-10 generator, and how it turns words into samples.
+
+The common dtypes have kernels. These functions serve the others, and the ops that need a few samples themselves.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from tailrace._core.kernels.random import philox as native
 from tailrace.dtypes import Array, numpy_dtype
 from tailrace.errors import InvalidArgumentError
 
 RESERVED = 256  # blocks of the stream for each sample
-_WORD, _LONG = (1 << 32) - 1, (1 << 64) - 1
+_LONG = (1 << 64) - 1
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 
 
@@ -17,23 +21,9 @@ class Stream(NamedTuple):
     counter: int  # 128 bits
 
     def blocks(self, offsets: Array) -> Array:
-        """Four words for each offset from the counter, along a new last axis.
-
-        This is Philox-4x32-10. The counter's words are a, b, c and d. Each of ten rounds multiplies two of them by
-        constants, and mixes the products' high halves with the other two and with that round's key.
-        """
-        low = offsets.astype(np.uint64) + np.uint64(self.counter & _LONG)
-        high = np.uint64(self.counter >> 64 & _LONG) + (low < np.uint64(self.counter & _LONG))
-        shift, mask = np.uint64(32), np.uint64(_WORD)
-        a, b, c, d = low & mask, low >> shift, high & mask, high >> shift
-        for step in range(10):
-            key0 = (self.key + step * 0x9E3779B9) & _WORD
-            key1 = ((self.key >> 32) + step * 0xBB67AE85) & _WORD
-            first, second = a * np.uint64(0xD2511F53), c * np.uint64(0xCD9E8D57)
-            a = (second >> shift) ^ b ^ np.uint64(key0)
-            c = (first >> shift) ^ d ^ np.uint64(key1)
-            b, d = second & mask, first & mask
-        return np.stack([a, b, c, d], -1).astype(np.uint32)
+        """Four words for each offset from the counter, along a new last axis."""
+        words: Array = native.blocks(self.key, self.counter & _LONG, self.counter >> 64 & _LONG, offsets)
+        return words
 
     def words(self, count: int) -> Array:
         return self.blocks(np.arange(-(-count // 4))).ravel()
@@ -89,6 +79,11 @@ def integers(stream: Stream, count: int, low: Array, high: Array) -> Array:
         raise InvalidArgumentError("minval and maxval must be int32 or int64 scalars, and minval the smaller")
     drawn = bits(stream, count, low.itemsize)
     return (drawn % drawn.dtype.type(max(int(high) - int(low), 1))).view(low.dtype) + low
+
+
+def shuffled_order(stream: Stream, count: int) -> Array:
+    order: Array = native.shuffled_order(stream.words(count)[:count])
+    return order
 
 
 def categories(stream: Stream, logits: Array, samples: int, dtype: str) -> Array:
