@@ -2,6 +2,9 @@
    then the line folds along the width. */
 #include "pooling.h"
 
+#include "vec_lanes.h"
+#include "vec_math.h"
+
 /* A grid of values to combine, with the steps between them in floats. */
 typedef struct {
     int64_t groups, group_step, count, step;
@@ -128,4 +131,78 @@ static void pool_row(const PoolRow *pool, float *out, const float *in, int64_t p
     }
 }
 
-const PoolKernels TR_TABLE(pool_kernels) = {pool_row};
+static void winners(float *best, float *where, const float *image, const Patch *given, int64_t channels) {
+    const Patch patch = *given;
+    for (int64_t c = 0; c < channels; c += VL) {
+        vf most = v_load_some(image + patch.first * channels + c, channels - c), place = v_set((float)patch.first);
+        for (int64_t y = 0, start = patch.first; y < patch.rows; y++, start += patch.image_width) {
+            for (int64_t pixel = start + (y == 0); pixel < start + patch.columns; pixel++) {
+                const vf x = v_load_some(image + pixel * channels + c, channels - c);
+                const vb wins = v_greater(x, most);
+                most = v_select(wins, x, most);
+                place = v_select(wins, v_set((float)pixel), place);
+            }
+        }
+        v_store_some(best + c, most, channels - c);
+        v_store_some(where + c, place, channels - c);
+    }
+}
+
+/* Adjacent pixels are one long run, along which the weights go round. */
+static void dilate(float *out, const float *in, const float *weights, int64_t count, int64_t channels, int64_t step) {
+    const int64_t length = step == channels ? count * channels : channels, turn = VL % channels;
+    for (int64_t run = step == channels ? 1 : count; run; run--, out += channels, in += step) {
+        for (int64_t i = 0, c = 0; i < length; i += VL, c += c + turn < channels ? turn : turn - channels) {
+            const vf raised = v_add(v_load_some(in + i, length - i), v_load(weights + c));
+            v_store_some(out + i, combine(0, v_load_some(out + i, length - i), raised), length - i);
+        }
+    }
+}
+
+TR_INLINE vf inverse_root(vf x) {
+#if defined(TR_BUILD_AVX512)
+    const vf rough = _mm512_rsqrt14_ps(x), error = v_fma(v_mul(x, rough), v_neg(rough), v_set(1.0f));
+    return v_select(v_equal(error, error), v_fma(v_mul(rough, v_set(0.5f)), error, rough), rough);
+#else
+    return v_div(v_set(1.0f), v_sqrt(x));
+#endif
+}
+
+/* x to the power of -beta. */
+TR_INLINE vf inverse_power(vf x, float beta) {
+    if (beta == 0.5f) return inverse_root(x);
+    if (beta == 0.75f) return v_mul(inverse_root(x), v_sqrt(inverse_root(x)));
+    if (beta == 1) return v_div(v_set(1.0f), x);
+    if (beta == 0) return v_set(1.0f);
+    return v_exp(v_mul(v_log(x), v_set(-beta)));
+}
+
+/* The squares lie in `work` with `radius` zeros around each pixel, so that every channel has all its neighbours. */
+static void normalize(const Response *given, float *out, const float *in, int64_t pixels, int64_t channels,
+                      float *work) {
+    const Response response = *given;
+    const int64_t radius = response.radius, step = channels + radius, size = pixels * channels;
+    memset(work, 0, (size_t)(pixels * step + radius + VL) * sizeof(float));
+    for (int64_t pixel = 0; pixel < pixels; pixel++) {
+        for (int64_t c = 0; c < channels; c += VL) {
+            const vf x = v_load_some(in + pixel * channels + c, channels - c);
+            v_store(work + radius + pixel * step + c, v_mul(x, x));
+        }
+    }
+    for (int64_t pixel = 0; pixel < pixels; pixel++) {
+        for (int64_t c = 0; c < channels; c += VL) {
+            const float *squares = work + pixel * step + c;
+            vf sum = v_load(squares + radius);
+            for (int64_t k = 0; k < radius; k++)
+                sum = v_add(sum, v_add(v_load(squares + k), v_load(squares + 2 * radius - k)));
+            v_store_some(out + pixel * channels + c, v_fma(sum, v_set(response.alpha), v_set(response.bias)),
+                         channels - c);
+        }
+    }
+    for (int64_t i = 0; i < size; i += VL) {
+        const vf factor = inverse_power(v_load_some(out + i, size - i), response.beta);
+        v_store_some(out + i, v_mul(v_load_some(in + i, size - i), factor), size - i);
+    }
+}
+
+const PoolKernels TR_TABLE(pool_kernels) = {pool_row, winners, dilate, normalize};

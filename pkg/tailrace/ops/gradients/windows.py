@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from tailrace._core.kernels.nn.pooling import Winners
 from tailrace._core.kernels.nn.window import fit
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
@@ -185,7 +186,12 @@ def _to_winners(x: Array, geometry: Window, winners: Array, gradient: Array) -> 
     return _spread(x.shape, geometry, gradient, parts)
 
 
-@op("MaxPoolGrad", facts=like_first)
+def _max_pool_kernel(ksize: Ints, strides: Ints, padding: str, data_format: str) -> Winners | None:
+    is_plain = data_format == "NHWC" and padding != "EXPLICIT"
+    return Winners(window(2, strides, padding, sizes=ksize), False) if is_plain else None
+
+
+@op("MaxPoolGrad", kernel=_max_pool_kernel, facts=like_first)
 def max_pool(
     x: Array,
     y: Array,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tailrace._core.kernels.nn.pooling import LocalResponse
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
@@ -20,7 +21,11 @@ def sum_of_neighbours(x: Array, depth_radius: int) -> Array:
     return sums
 
 
-@op("LRN", facts=like_first)
+def _kernel(depth_radius: int, bias: float, alpha: float, beta: float) -> LocalResponse:
+    return LocalResponse(depth_radius, bias, alpha, beta)
+
+
+@op("LRN", kernel=_kernel, facts=like_first)
 def local_response_normalization(
     x: Array, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5, T: str = "float32"
 ) -> Array:

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from tailrace._core.kernels.nn.pooling import Pool
+from tailrace._core.kernels.nn.pooling import Dilation, Patches, Pool, Winners
 from tailrace._core.kernels.nn.window import fit
 from tailrace.dtypes import Array, DType, numpy_dtype
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.definition import op
+from tailrace.ops.definition import native_op, op
 from tailrace.ops.facts import Facts
 from tailrace.ops.nn.window import Window, is_channels_first, output_facts, output_sizes, taps, window
 from tailrace.ops.numeric import require_float, require_rank, require_real
@@ -142,7 +141,13 @@ _define_pool("AvgPool3D", 3, "NDHWC", None)
 _define_pool("MaxPool3D", 3, "NDHWC", -np.inf)
 
 
-@op("MaxPoolWithArgmax", outputs="output:T argmax:Targmax")
+def _argmax_kernel(
+    ksize: Ints, strides: Ints, padding: str, Targmax: str, include_batch_in_index: bool
+) -> Winners | None:
+    return Winners(window(2, strides, padding, sizes=ksize), include_batch_in_index) if Targmax == "int64" else None
+
+
+@op("MaxPoolWithArgmax", outputs="output:T argmax:Targmax", kernel=_argmax_kernel)
 def max_pool_with_argmax(
     x: Array, *, ksize: Ints, strides: Ints, padding: str, Targmax: str = "int64", include_batch_in_index: bool = False
 ) -> tuple[Array, Array]:
@@ -161,7 +166,11 @@ def max_pool_with_argmax(
     return best, (where * channels + np.arange(channels)).astype(numpy_dtype(Targmax))
 
 
-@op("Dilation2D")
+def _dilation_kernel(strides: Ints, rates: Ints, padding: str) -> Dilation:
+    return Dilation(window(2, strides, padding, dilations=rates))
+
+
+@op("Dilation2D", kernel=_dilation_kernel)
 def dilation_2d(x: Array, weights: Array, *, strides: Ints, rates: Ints, padding: str) -> Array:
     batch, height, width, channels = require_rank(require_real(x, "the input"), 4, "the input").shape
     if require_rank(weights, 3, "the filter").shape[2] != channels or weights.dtype != x.dtype:
@@ -174,19 +183,11 @@ def dilation_2d(x: Array, weights: Array, *, strides: Ints, rates: Ints, padding
     return best
 
 
-def _patches(x: Array, patch: Window) -> Array:
-    grid = (len(x), *output_sizes(patch, x.shape[1:-1]))
-    patches = np.empty((*grid, *patch.sizes, x.shape[-1]), x.dtype)
-    for tap, seen in taps(x, patch) if patches.size else ():
-        patches[(slice(None),) * len(grid) + tap] = seen
-    return patches.reshape(*grid, prod(patch.sizes) * x.shape[-1])
+@native_op("ExtractImagePatches", inputs=1)
+def extract_image_patches(*, ksizes: Ints, strides: Ints, rates: Ints, padding: str) -> Patches:
+    return Patches(window(2, strides, padding, sizes=ksizes, dilations=rates))
 
 
-@op("ExtractImagePatches")
-def extract_image_patches(images: Array, *, ksizes: Ints, strides: Ints, rates: Ints, padding: str) -> Array:
-    return _patches(require_rank(images, 4, "the images"), window(2, strides, padding, sizes=ksizes, dilations=rates))
-
-
-@op("ExtractVolumePatches")
-def extract_volume_patches(volumes: Array, *, ksizes: Ints, strides: Ints, padding: str) -> Array:
-    return _patches(require_rank(volumes, 5, "the input"), window(3, strides, padding, sizes=ksizes))
+@native_op("ExtractVolumePatches", inputs=1)
+def extract_volume_patches(*, ksizes: Ints, strides: Ints, padding: str) -> Patches:
+    return Patches(window(3, strides, padding, sizes=ksizes))
