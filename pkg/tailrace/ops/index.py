@@ -36,7 +36,7 @@ MODULES = {
         AudioSpectrogram Mfcc
     """,
     "audio.spectral": """
-        FFT FFT2D FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D RFFT RFFT2D RFFT3D
+        FFT FFT2D FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D RFFT RFFT2D RFFT3D _Spectrum
     """,
     "audio.wav": """
         DecodeWav EncodeWav
@@ -133,7 +133,8 @@ MODULES = {
         SampleDistortedBoundingBoxV2 StatelessSampleDistortedBoundingBox
     """,
     "image.resampling": """
-        ImageProjectiveTransformV2 ImageProjectiveTransformV3 ResizeArea ResizeBicubic ScaleAndTranslate
+        ImageProjectiveTransformV2 ImageProjectiveTransformV3 ResizeArea ResizeBicubic ScaleAndTranslate _Filter _Taps
+        _Warp
     """,
     "image.resize": """
         CropAndResize ResizeBilinear ResizeNearestNeighbor
@@ -275,7 +276,7 @@ MODULES = {
         StatelessMultinomial StatelessRandomGetAlg StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg
         StatelessRandomNormal StatelessRandomNormalV2 StatelessRandomUniform StatelessRandomUniformFullInt
         StatelessRandomUniformFullIntV2 StatelessRandomUniformInt StatelessRandomUniformIntV2 StatelessRandomUniformV2
-        StatelessShuffle StatelessTruncatedNormal StatelessTruncatedNormalV2 TruncatedNormal
+        StatelessShuffle StatelessTruncatedNormal StatelessTruncatedNormalV2 TruncatedNormal _Categories _NextKeys
     """,
     "sparse.crosses": """
         RaggedCross SparseCross SparseCrossHashed SparseCrossV2
