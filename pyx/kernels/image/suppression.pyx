@@ -187,6 +187,8 @@ cdef class OverlapSuppression(Kernel):
             fail("the overlaps must be a float32 matrix, and the scores a float32 vector")
         if overlaps.shape.dims[0] != boxes or overlaps.shape.dims[1] != boxes:
             fail("the overlaps must be a square matrix, with a score for each row")
+        if most < 0:
+            fail("max_output_size must not be negative")
         cdef Candidate* heap = <Candidate*>scratch(call, boxes, sizeof(Candidate))
         cdef int32_t* chosen = <int32_t*>scratch(call, boxes, sizeof(int32_t))
         for i in range(boxes):
@@ -197,7 +199,7 @@ cdef class OverlapSuppression(Kernel):
             pace(&work, count)
             index = pop(heap, &size).index
             for i in range(count):
-                if (<float*>overlaps.data)[index * boxes + chosen[i]] > limit:
+                if not (<float*>overlaps.data)[index * boxes + chosen[i]] <= limit:  # a NaN suppresses
                     break
             else:
                 chosen[count] = <int32_t>index

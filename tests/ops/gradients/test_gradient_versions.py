@@ -63,3 +63,8 @@ def test_quantization_passes_slopes_inside_its_range(axis, low, high, expected):
     assert [each.tolist() for each in results] == [expected, *np.zeros((2, *np.shape(low))).tolist()]
     with pytest.raises(InvalidArgumentError):
         run_op("QuantizeAndDequantizeV4Grad", gradient[:1], x, low, high, axis=axis, outputs=3)
+
+
+@pytest.mark.parametrize("op", ["QuantizeAndDequantizeV4Grad", "FakeQuantWithMinMaxVarsGradient"])
+def test_quantization_passes_no_slope_to_a_nan(op):
+    assert run_op(op, [1.0, 2.0], [np.nan, 0.5], -1.0, 1.0).tolist() == [0, 2]

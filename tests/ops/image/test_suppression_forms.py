@@ -25,6 +25,11 @@ def test_given_overlaps_are_read_from_the_candidates_row(most, least, expected):
     assert run_op("NonMaxSuppressionWithOverlaps", overlaps, SCORES, most, 0.5, least).tolist() == expected
 
 
+def test_an_overlap_of_nan_suppresses():
+    """Two boxes of no area have one."""
+    assert run_op("NonMaxSuppressionWithOverlaps", np.full((4, 4), np.nan, "f"), SCORES, 9, 0.5, 0.0).tolist() == [1]
+
+
 @pytest.mark.parametrize("clips", [False, True])
 @pytest.mark.parametrize(("pads", "size"), [(False, 5), (True, 4)])
 @pytest.mark.parametrize("copies", [1, 2])
@@ -44,6 +49,7 @@ def test_combined_ranks_all_classes_and_pads(clips, pads, size, copies):
     [
         ("NonMaxSuppression", [BOXES, SCORES[:3], 2]),
         ("NonMaxSuppressionWithOverlaps", [BOXES[:3], SCORES, 2, 0.5, 0.0]),
+        ("NonMaxSuppressionWithOverlaps", [BOXES, SCORES, -1, 0.5, 0.0]),
         ("CombinedNonMaxSuppression", [BOXES[None, :, None], SCORES[None, :, None], 2, 0, 0.5, 0.0]),
     ],
 )

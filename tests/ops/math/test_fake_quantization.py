@@ -1,5 +1,7 @@
 """With two or three bits, so that the levels can be read off."""
 
+import math
+
 import pytest
 from numpy.testing import assert_allclose
 
@@ -38,6 +40,10 @@ def test_range_for_each_channel():
 def test_quantize_and_dequantize(op, operands, attrs):
     assert run_op(op, X, *operands, range_given=True, **attrs).tolist() == [-4, -1, -1, 0, 0, 2, 2, 3]
     assert run_op(op, X, *operands, range_given=False, **attrs).tolist() == [-9, 0, 0, 0, 0, 0, 3, 9]
+
+
+def test_a_nan_does_not_count_towards_the_range():
+    assert_allclose(run_op("QuantizeAndDequantizeV4", [1.0, math.nan, 6.0], 0.0, 0.0, num_bits=3), [0, math.nan, 6])
 
 
 def test_halves_up_along_an_axis():

@@ -61,3 +61,12 @@ def test_triangular_solve_reads_one_triangle_and_broadcasts(rng, dtype, adjoint,
 def test_singular_and_misshapen_systems_are_refused(dtype, op, operands):
     with pytest.raises(InvalidArgumentError):
         run_op(op, *(np.array(each, dtype) for each in operands))
+
+
+def test_a_singular_triangle_spoils_only_the_rows_that_depend_on_it(dtype):
+    a = np.array([[[2, 0], [1, 0]], [[2, 0], [np.nan, 1]], [[2, 0], [1, 1]]], dtype)
+    for count in (1, 2, 3):
+        x = run_op("MatrixTriangularSolve", a[-count:], np.array([[4], [3]], dtype))[..., 0]
+        assert x[:, 0].tolist() == [2] * count
+        assert np.isfinite(x[:, 1]).tolist() == [False, False, True][-count:]
+        assert x[-1, 1] == 1

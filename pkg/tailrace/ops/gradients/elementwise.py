@@ -116,9 +116,10 @@ def _clipped(gradient: Array, x: Array, low: Array, high: Array, axis: int | Non
     require_shape(gradient, x.shape)
     shape = () if axis is None else (x.shape[axis],)
     others = tuple(each for each in range(x.ndim) if each != axis)
-    below = x < np.expand_dims(require_shape(low, shape, "the minimum"), others)
-    above = x > np.expand_dims(require_shape(high, shape, "the maximum"), others)
-    return [gradient * ~(below | above), *(np.asarray((gradient * side).sum(others)) for side in (below, above))]
+    low = np.expand_dims(require_shape(low, shape, "the minimum"), others)
+    high = np.expand_dims(require_shape(high, shape, "the maximum"), others)
+    inside = (x >= low) & (x <= high)  # a NaN is neither inside nor outside
+    return [gradient * inside, *(np.asarray((gradient * side).sum(others)) for side in (x < low, x > high))]
 
 
 def _fake_quantized(gradient: Array, x: Array, low: Array, high: Array, bits: int, narrow: bool) -> list[Array]:

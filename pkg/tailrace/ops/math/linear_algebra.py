@@ -65,9 +65,23 @@ def solve(x: Array, right: Array, *, adjoint: bool = False) -> Array:
     return compute(np.linalg.solve, INEXACT, square(x, adjoint), right)
 
 
+def _solve_upper(a: Array, b: Array) -> Array:
+    """LAPACK refuses a zero on the diagonal, and spreads a NaN to all rows. Substitution does neither."""
+    if a.diagonal(0, -2, -1).all() and np.isfinite(x := np.linalg.solve(a, b)).all():
+        return x
+    x = np.empty((*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]), b.dtype)
+    for i in reversed(range(a.shape[-1])):
+        known = a[..., i, None, i + 1 :] @ x[..., i + 1 :, :]
+        x[..., i, :] = (b[..., i, :] - known[..., 0, :]) / a[..., i, i, None]
+    return x
+
+
 @op("MatrixTriangularSolve", "BatchMatrixTriangularSolve")
 def triangular_solve(x: Array, right: Array, *, lower: bool = True, adjoint: bool = False) -> Array:
-    return solve((np.tril if lower else np.triu)(square(x)), right, adjoint=adjoint)
+    x = square(x, adjoint)
+    _require_rows(right, right.shape[:-2], x.shape[-1])
+    step = 1 if lower == adjoint else -1  # in reverse order, a lower triangle is an upper one
+    return compute(_solve_upper, INEXACT, np.triu(x[..., ::step, ::step]), right[..., ::step, :])[..., ::step, :]
 
 
 def _require_rows(right: Array, batch: tuple[int, ...], rows: int) -> None:

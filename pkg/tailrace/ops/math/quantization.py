@@ -108,7 +108,7 @@ def quantize_and_dequantize(
     values = widened(x, FLOAT)
     if not range_given:
         others = tuple(i for i in range(x.ndim) if i != axis)
-        low, high = values.min(axis=others, initial=np.inf), values.max(axis=others, initial=-np.inf)
+        low, high = np.fmin.reduce(values, others, initial=np.inf), np.fmax.reduce(values, others, initial=-np.inf)
     low, high = _ranges(x, low, high, axis)
     if range_given and (low > high).any():
         raise InvalidArgumentError("the minimum is above the maximum")
