@@ -11,7 +11,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from tailrace._core.kernels.nn.activation cimport per_channel
-from tailrace._core.kernels.nn.layer cimport Epilogue, Image, Layer, LayerKernels, Target, current_kernels
+from tailrace._core.kernels.nn.layer cimport ACT_NONE, Epilogue, Image, Layer, LayerKernels, Target, current_kernels
 from tailrace._core.kernels.nn.packed_layer cimport PackedLayer
 from tailrace._core.runtime.cpu cimport current_isa
 from tailrace._core.runtime.kernel cimport DONE, Call, new_output, scratch
@@ -50,6 +50,13 @@ cdef extern from "simd/int8.h" nogil:
         const int8_t* ahead
         int64_t ahead_bytes
 
+    ctypedef struct Int8Sums:
+        const int32_t* sums
+        int64_t count
+        const Int8Scale* scales
+        const int32_t* totals
+        const float* steps
+
     ctypedef struct Int8Method:
         int rows
         int code_bytes
@@ -65,8 +72,8 @@ cdef extern from "simd/int8.h" nogil:
         Int8Scale (*quantize)(int8_t*, const float*, int64_t) noexcept nogil
         bint (*refine)(int8_t*, Int8Scale*, const float*, int64_t) noexcept nogil
         void (*pack)(int8_t*, int32_t*, float*, const float*, int64_t) noexcept nogil
-        int64_t (*dequantize)(void*, int64_t, const Int8Scale*, const int32_t*, const float*) noexcept nogil
-        void (*store)(int32_t*, int64_t, const int32_t*, int64_t, int64_t, int32_t, const int32_t*) noexcept nogil
+        int64_t (*dequantize)(float*, int64_t, const Int8Sums*, const float*, const float*) noexcept nogil
+        void (*store)(int32_t*, int64_t, const Int8Sums*, int64_t) noexcept nogil
 
     const Int8Kernels* int8_kernels(int isa)
 
@@ -177,7 +184,7 @@ cdef struct Job:
     void* out
     const LayerKernels* finisher
     const Epilogue* epilogue  # NULL for an exact product
-    const Image* residual  # or NULL
+    const float* residual  # with the shape of the output, or NULL
     # Set by run_job.
     int64_t rows
     int64_t block_rows
@@ -227,10 +234,10 @@ cdef void read_block(const Job* job, Block* block, int64_t first) noexcept nogil
         add_codes(job, block, scale)
 
 
-cdef inline const float* from_column(const float* values, int64_t column) noexcept nogil:
+cdef inline const float* moved(const float* values, int64_t offset) noexcept nogil:
     if values == NULL:
         return NULL
-    return values + column
+    return values + offset
 
 
 cdef int64_t finish_band(
@@ -239,21 +246,19 @@ cdef int64_t finish_band(
     """Store the sums of `count` rows of codes, from the output's row `first` on. Gives the rows that they make."""
     cdef int64_t outputs = job.matrix.outputs, width = min(outputs - column, INT8_STRIP)
     cdef int64_t place = first * outputs + column
-    cdef const int32_t* totals = job.matrix.totals + column
+    cdef Int8Sums band = Int8Sums(sums, count, scales, job.matrix.totals + column, job.matrix.steps + column)
     if job.epilogue == NULL:
-        job.kernels.store(<int32_t*>job.out + place, outputs, sums, count, width, scales.zero, totals)
+        job.kernels.store(<int32_t*>job.out + place, outputs, &band, width)
         return count
+    cdef Target target = Target(<float*>job.out + place, moved(job.residual, place), outputs, outputs, width)
+    if width == INT8_STRIP and job.epilogue.activation == ACT_NONE and job.epilogue.scales == NULL:
+        return job.kernels.dequantize(target.out, outputs, &band, job.epilogue.bias + column, target.residual)
     cdef Epilogue epilogue = job.epilogue[0]
     epilogue.bias += column
-    epilogue.slopes = from_column(epilogue.slopes, column)
-    epilogue.scales = from_column(epilogue.scales, column)
-    epilogue.shifts = from_column(epilogue.shifts, column)
-    cdef Target target = Target(<float*>job.out + place, NULL, outputs, 0, 0)
-    if job.residual != NULL:
-        target.residual = job.residual.data + first * job.residual.pixel + column
-        target.residual_stride = job.residual.pixel
-        target.residual_channels = max(job.residual.channels - column, 0)
-    count = job.kernels.dequantize(sums, count, scales, totals, job.matrix.steps + column)
+    epilogue.slopes = moved(epilogue.slopes, column)
+    epilogue.scales = moved(epilogue.scales, column)
+    epilogue.shifts = moved(epilogue.shifts, column)
+    count = job.kernels.dequantize(<float*>sums, INT8_STRIP, &band, NULL, NULL)
     job.finisher.finish(&epilogue, <float*>sums, INT8_STRIP, count, width, &target)
     return count
 
@@ -372,7 +377,8 @@ cdef class Int8Layer(PackedLayer):
         job.source = call.inputs[0]
         job.out = out
         job.epilogue = &layer.epilogue
-        job.residual = residual
+        if residual != NULL:
+            job.residual = residual.data
         return run_job(call, &job)
 
 

@@ -48,12 +48,15 @@ static Int8Scale find_scale(const float *values, int64_t depth) {
 }
 
 static Int8Scale quantize(int8_t *codes, const float *values, int64_t depth) {
+    enum { FLOATS_AHEAD = 512 }; /* of the next row */
     const Int8Scale scale = find_scale(values, depth);
     if (scale.step != scale.step) return scale;
     const vf factor = v_set(1 / scale.step);
     int64_t k = 0;
-    for (; k + VL <= depth; k += VL)
+    for (; k + VL <= depth; k += VL) {
+        if (VL > 4) v_prefetch_far(values + k + FLOATS_AHEAD + depth);
         v_store_codes(codes + k, v_mul(v_load(values + k), factor), scale.zero);
+    }
     if (k < depth) v_store_codes(codes + k, v_mul(v_load_tail(values + k, v_tail(depth - k)), factor), scale.zero);
     return scale;
 }
@@ -119,41 +122,47 @@ static void pack(int8_t *strip, int32_t *totals, float *steps, const float *weig
     memcpy(totals, sums, sizeof sums);
 }
 
-static int64_t dequantize(void *sums, int64_t count, const Int8Scale *scales, const int32_t *totals,
-                          const float *steps) {
-    enum { VECTORS = INT8_STRIP / VL };
-    vi total[VECTORS];
-    vf step[VECTORS], row[VECTORS];
-    float *out = sums;
-    for (int v = 0; v < VECTORS; v++) {
-        total[v] = vi_load(totals + v * VL);
-        step[v] = v_load(steps + v * VL);
-    }
-    for (int64_t m = 0; m < count; m++, out += INT8_STRIP) {
-        const Int8Scale scale = scales[m];
-        for (int v = 0; v < VECTORS; v++) {
-            const vf centered = v_centered((int32_t *)sums + m * INT8_STRIP + v * VL, total[v], scale.zero);
-            row[v] = v_mul(v_mul(centered, step[v]), v_set(scale.step));
-        }
-        if (scale.is_remainder) {
-            out -= INT8_STRIP;
-            for (int v = 0; v < VECTORS; v++)
-                row[v] = v_add(row[v], v_load(out + v * VL));
-        }
-        for (int v = 0; v < VECTORS; v++)
-            v_store(out + v * VL, row[v]);
-    }
-    return (out - (float *)sums) / INT8_STRIP;
+TR_INLINE vf scaled(const int32_t *sums, Int8Scale scale, vi totals, vf steps) {
+    return v_mul(v_mul(v_centered(sums, totals, scale.zero), steps), v_set(scale.step));
 }
 
-static void store(int32_t *out, int64_t stride, const int32_t *sums, int64_t count, int64_t width, int32_t zero,
-                  const int32_t *totals) {
+static int64_t dequantize(float *out, int64_t stride, const Int8Sums *band, const float *bias, const float *residual) {
+    enum { VECTORS = INT8_STRIP / VL };
+    const Int8Scale *scales = band->scales;
+    const int32_t *sums = band->sums;
+    const int64_t count = band->count;
+    vi totals[VECTORS];
+    vf steps[VECTORS], terms[VECTORS], row[VECTORS];
+    EACH(v, VECTORS) {
+        totals[v] = vi_load(band->totals + v * VL);
+        steps[v] = v_load(band->steps + v * VL);
+        terms[v] = bias ? v_load(bias + v * VL) : v_zero();
+    }
+    int64_t stored = 0;
+    for (int64_t m = 0; m < count; m++, stored++) {
+        EACH(v, VECTORS)
+            row[v] = scaled(sums + m * INT8_STRIP + v * VL, scales[m], totals[v], steps[v]);
+        if (m + 1 < count && scales[m + 1].is_remainder) {
+            m++;
+            EACH(v, VECTORS)
+                row[v] = v_add(row[v], scaled(sums + m * INT8_STRIP + v * VL, scales[m], totals[v], steps[v]));
+        }
+        EACH(v, VECTORS) {
+            const int64_t place = stored * stride + v * VL;
+            const vf x = v_add(row[v], terms[v]);
+            v_store(out + place, residual ? v_add(x, v_load(residual + place)) : x);
+        }
+    }
+    return stored;
+}
+
+static void store(int32_t *out, int64_t stride, const Int8Sums *band, int64_t width) {
     int32_t excess[INT8_STRIP], row[INT8_STRIP];
     for (int n = 0; n < INT8_STRIP; n++)
-        excess[n] = totals[n] * zero;
-    for (int64_t m = 0; m < count; m++) {
+        excess[n] = band->totals[n] * band->scales->zero;
+    for (int64_t m = 0; m < band->count; m++) {
         for (int n = 0; n < INT8_STRIP; n++)
-            row[n] = sums[m * INT8_STRIP + n] - excess[n];
+            row[n] = band->sums[m * INT8_STRIP + n] - excess[n];
         if (width == INT8_STRIP)
             memcpy(out + m * stride, row, sizeof row);
         else

@@ -30,6 +30,15 @@ typedef struct {
     int64_t ahead_bytes;
 } Int8Band;
 
+/* The sums of a band, and what they stand for. The zero of a scale includes the method's offset. */
+typedef struct {
+    const int32_t *sums;
+    int64_t count;
+    const Int8Scale *scales; /* for each row */
+    const int32_t *totals;   /* for each column, as are the steps */
+    const float *steps;
+} Int8Sums;
+
 typedef struct {
     int rows;       /* the most in a band. All of them may be read, and their sums written, whatever its count. */
     int code_bytes; /* in an arranged row */
@@ -56,13 +65,11 @@ typedef struct {
     /* One strip, from `depth` rows of INT8_STRIP floats, with the total of each column's codes. It finds each column's
        step too, which is NaN if a weight is not finite. Without `steps`, the floats are the codes. */
     void (*pack)(int8_t *strip, int32_t *totals, float *steps, const float *weights, int64_t depth);
-    /* Turns a band's sums into floats, in place, and adds each remainder to its row. Gives the rows that are left.
-       The zero of a scale includes the method's offset. */
-    int64_t (*dequantize)(void *sums, int64_t count, const Int8Scale *scales, const int32_t *totals,
-                          const float *steps);
-    /* Stores the first `width` of each row's sums, as they would be with a zero of 0. */
-    void (*store)(int32_t *out, int64_t stride, const int32_t *sums, int64_t count, int64_t width, int32_t zero,
-                  const int32_t *totals);
+    /* Stores whole rows of floats, each with its remainder, and gives their count. `out` may be the sums themselves.
+       `bias` and `residual`, which has the same stride, may be NULL. */
+    int64_t (*dequantize)(float *out, int64_t stride, const Int8Sums *sums, const float *bias, const float *residual);
+    /* Stores the first `width` of each row's sums, as they would be with a zero of 0. All rows have the same scale. */
+    void (*store)(int32_t *out, int64_t stride, const Int8Sums *sums, int64_t width);
 } Int8Kernels;
 
 TR_FAMILY(Int8Kernels, int8_kernels)
