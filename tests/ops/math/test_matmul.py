@@ -14,6 +14,7 @@ EQUATIONS = """
     ab,bc->ac ab,cb->ac ba,bc->ac ab,bc->ca abc,cd->abd abc,cde->abde abcd,cde->abe abcd,dce->abe abc,dec->abed
     aecd,abcd->acbe acbe,aecd->abcd abc,acd->abd ...b,bc->...c ...ab,...bc->...ac a...b,bc->a...c a,a-> a,b->ab
     ab,b->a a,ab->b ab,ab->ab ab,ab->a ab,cd->ad aab,bc->ac ab->ba aa->a abc->b
+    aa-> ...ab->b...a ...ab,...c->...ac abc,cbd->ad abc,dbc->adb bac,bdc->adc ab,cd->acbd abc,abd->dca ba,ba->a
 """
 
 

@@ -1,4 +1,4 @@
-"""Matrix products and Einsum. A fusion packs a constant factor."""
+"""Matrix products and Einsum. A fusion packs a constant float32 factor. NumPy serves only unwidened 16-bit floats."""
 
 import re
 from functools import cache
@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from tailrace._core.kernels.math.matmul import Contraction, MatMul
-from tailrace.dtypes import Array, numpy_dtype
+from tailrace.dtypes import Array, dtype_code, numpy_dtype
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import op
 from tailrace.ops.math import facts
@@ -37,7 +37,7 @@ def batch_matmul(x: Array, y: Array, *, adj_x: bool = False, adj_y: bool = False
 @op(
     "BatchMatMulV3",
     outputs="Tout",
-    kernel=lambda *, adj_x, adj_y: MatMul(adj_x, adj_y, True, True),
+    kernel=lambda *, adj_x, adj_y, Tout: MatMul(adj_x, adj_y, True, True, dtype_code(Tout)),
     facts=facts.batch_matmul,
 )
 def batch_matmul_v3(x: Array, y: Array, *, Tout: str, adj_x: bool = False, adj_y: bool = False) -> Array:
@@ -53,36 +53,16 @@ def parse_equation(equation: str) -> tuple[tuple[str, ...], str]:
     return tuple(inputs.split(",")), output
 
 
-def _shared_end(first: str, second: str) -> str:
-    """The longest end of `first` that `second` holds in one piece."""
-    return next(first[start:] for start in range(len(first) + 1) if first[start:] in second)
-
-
-def contraction(equation: str, broadcasts: bool = False) -> Contraction | None:
-    """The kernel of an equation that is a batch of matrix products over strided operands."""
+def _contraction(*, equation: str) -> Contraction:
     terms, out = parse_equation(equation)
-    if len(terms) != 2 or "." in equation or any(len(set(term)) < len(term) for term in (*terms, out)) or not out:
-        return None
-    first = int(out[-1] in terms[0])
-    a, b = terms[first], terms[1 - first]
-    summed = "".join(label for label in a if label not in out)
-    if summed not in a or summed not in b or set(b) - {*out, *summed} or set(out) - {*a, *b} or out[-1] in a:
-        return None
-    columns = _shared_end(re.split(f"[{a}.]", out)[-1], b)
-    rows = max((_shared_end(run, a) for run in re.split(f"[{b}.]", out)), key=len)
-    batch = "".join(label for label in out if label not in rows + columns)
-    order = batch + rows + columns + summed
-    roles = "b" * len(batch) + "m" * len(rows) + "n" * len(columns) + "k" * len(summed)
-    return Contraction([[order.index(label) for label in term] for term in (a, b, out)], roles, first, broadcasts)
+    names = sorted(set("".join(terms)) - {"."})
+    if unknown := set(out).difference(names, "."):
+        raise InvalidArgumentError(f"no input has the output's label {min(unknown)!r}")
+    *inputs, output = ([-1 if name == "." else names.index(name) for name in term] for term in (*terms, out))
+    return Contraction(inputs, output, len(names), len(set(out)) < len(out), not set(out).issuperset(names))
 
 
-@op("Einsum", kernel=lambda *, equation: contraction(equation), facts=facts.einsum)
+@op("Einsum", kernel=_contraction, facts=facts.einsum)
 def einsum(first: Array, second: Array | None = None, *, equation: str) -> Array:
     operands = [first] if second is None else [first, second]
-    sizes: dict[str, int] = {}
-    for term, operand in zip(parse_equation(equation)[0], operands):
-        head, _, tail = term.partition(".")
-        for label, size in (*zip(head, operand.shape), *zip(tail[::-1], operand.shape[::-1])):
-            if sizes.setdefault(label, size) != size:
-                raise InvalidArgumentError(f"the label {label!r} has the sizes {sizes[label]} and {size}")
     return compute(lambda *arrays: np.einsum(equation, *arrays, optimize=True), NUMBER, *operands)
