@@ -37,7 +37,7 @@ def test_folding_weights_that_overflow_warns_of_nothing():
         lambda g, texts, long: g.StaticRegexReplace(texts, pattern="a|b", rewrite=long),
     ],
 )
-def test_strings_that_python_makes_count_against_the_limit(build):
+def test_strings_that_ops_make_count_against_the_limit(build):
     g = Graph()
     output = build(g, strings(["a"] * 100), "-" * (1 << 16))
     with pytest.raises(tailrace.LimitError):

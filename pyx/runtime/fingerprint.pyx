@@ -142,9 +142,3 @@ cdef uint64_t siphash(const char* data, int64_t length, uint64_t key0, uint64_t 
     v[2] ^= 0xff
     sip_rounds(v, 0, 4)
     return v[0] ^ v[1] ^ v[2] ^ v[3]
-
-
-def fingerprint_each(list items not None):
-    """Fingerprint64 of each bytes object."""
-    cdef bytes item
-    return [fingerprint64(item, len(item)) for item in items]

@@ -1,7 +1,7 @@
 """What string kernels share."""
 
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from tailrace._core.runtime.pacing cimport PACE, copy_paced, pace
 from tailrace._core.runtime.tensor cimport STRING, Span, Tensor, fail
@@ -34,9 +34,23 @@ cdef inline int64_t total_length(const Span* strings, int64_t count) noexcept no
     return total
 
 
+cdef inline bint same_text(Span a, Span b) noexcept nogil:
+    return a.length == b.length and (a.length == 0 or memcmp(a.data, b.data, a.length) == 0)
+
+
 cdef inline char* append(char* cursor, Span text) noexcept nogil:
-    if text.length:
+    """A short string goes as pieces that may overlap, since a call of memcpy would cost more."""
+    cdef int64_t last = text.length - 1
+    if text.length > 16:
         memcpy(cursor, text.data, text.length)
+    elif text.length >= 8:
+        memcpy(cursor, text.data, 8)
+        memcpy(cursor + last - 7, text.data + last - 7, 8)
+    elif text.length >= 4:
+        memcpy(cursor, text.data, 4)
+        memcpy(cursor + last - 3, text.data + last - 3, 4)
+    elif text.length:
+        cursor[0], cursor[last >> 1], cursor[last] = text.data[0], text.data[last >> 1], text.data[last]
     return cursor + text.length
 
 
@@ -61,16 +75,31 @@ cdef inline bint is_space(char character) noexcept nogil:
     return character == 32 or 9 <= character <= 13
 
 
+cdef inline bint is_ascii(const Span* strings, int64_t count) noexcept nogil:
+    """Without zero bytes, too. For hosts."""
+    cdef int64_t i, j
+    cdef char bits = 0
+    for i in range(count):
+        for j in range(strings[i].length):
+            bits |= strings[i].data[j] | (strings[i].data[j] - 1)
+    return not bits & 0x80
+
+
+cdef inline char* write_digits(uint64_t number, char* end) noexcept nogil:
+    """Backwards from `end`, two at a time. Gives the first."""
+    cdef unsigned pair
+    while True:
+        pair = number % 100
+        number //= 100
+        end -= 2
+        end[0], end[1] = <char>(48 + pair // 10), <char>(48 + pair % 10)
+        if number == 0:
+            return end + (pair < 10)
+
+
 cdef inline Span decimal(int64_t value, char* space) noexcept nogil:
     """Written at the end of DECIMAL_BYTES of `space`."""
-    cdef uint64_t rest = -<uint64_t>value if value < 0 else <uint64_t>value
-    cdef char* start = space + DECIMAL_BYTES
-    while True:
-        start -= 1
-        start[0] = <char>(48 + rest % 10)
-        rest //= 10
-        if rest == 0:
-            break
+    cdef char* start = write_digits(-<uint64_t>value if value < 0 else <uint64_t>value, space + DECIMAL_BYTES)
     if value < 0:
         start -= 1
         start[0] = 45

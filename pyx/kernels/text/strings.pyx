@@ -3,10 +3,8 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from tailrace._core.kernels.text.spans cimport (
-    DECIMAL_BYTES,
     append,
     append_paced,
-    decimal,
     is_space,
     next_piece,
     span_of,
@@ -14,7 +12,7 @@ from tailrace._core.kernels.text.spans cimport (
     total_length,
 )
 from tailrace._core.runtime.fingerprint cimport fingerprint64, murmur64, siphash
-from tailrace._core.runtime.kernel cimport DECLINED, DONE, Call, Kernel, int_at, new_output, scratch
+from tailrace._core.runtime.kernel cimport DONE, Call, Kernel, broadcast_shapes, new_output, read_ints, scratch
 from tailrace._core.runtime.pacing cimport pace, pace_at
 from tailrace._core.runtime.tensor cimport INT32, INT64, STRING, Shape, Span, Tensor, checked_product, fail, same_shape
 
@@ -47,6 +45,10 @@ cdef class HashBucket(Kernel):
         return DONE
 
 
+cdef inline bint continues(char byte) noexcept nogil:
+    return byte & 0xc0 == 0x80
+
+
 cdef inline int64_t count_characters(Span text, int64_t* work) except -1 nogil:
     """The bytes that do not continue a UTF-8 sequence."""
     cdef int64_t i, count = 0
@@ -54,7 +56,7 @@ cdef inline int64_t count_characters(Span text, int64_t* work) except -1 nogil:
     while text.length:
         next_piece(&piece, &text, work)
         for i in range(piece.length):
-            count += piece.data[i] & 0xc0 != 0x80
+            count += not continues(piece.data[i])
     return count
 
 
@@ -219,16 +221,86 @@ cdef class Join(Kernel):
         return DONE
 
 
-cdef class FormatIntegers(Kernel):
+cdef inline int64_t skip_characters(Span text, int64_t* at, int64_t count) except -1 nogil:
+    """Gives how many of them the text lacks."""
+    cdef int64_t i = at[0]
+    while count > 0 and i < text.length:
+        pace_at(i)
+        i += 1
+        count -= i == text.length or not continues(text.data[i])
+    at[0] = i
+    return max(count, 0)
+
+
+cdef inline int cut_characters(Span* text, int64_t position, int64_t length) except -1 nogil:
+    """Whether the position is in the text. TensorFlow takes a negative length for 0, or from the end for an error."""
+    cdef int64_t end, begin = 0 if position >= 0 else text.length
+    if position < 0 and length < 0:
+        return False
+    while position < 0 and begin:
+        pace_at(begin)
+        begin -= 1
+        position += begin == 0 or not continues(text.data[begin])
+    if position < 0 or skip_characters(text[0], &begin, position):
+        return False
+    end = begin
+    skip_characters(text[0], &end, length)
+    text[0] = Span(text.data + begin, end - begin)
+    return True
+
+
+cdef inline bint cut_bytes(Span* text, int64_t position, int64_t length) noexcept nogil:
+    """Whether the position is in the text. A negative length takes all the rest."""
+    if not -text.length <= position <= text.length:
+        return False
+    if position < 0:
+        position += text.length
+    text[0] = Span(text.data + position, min(<uint64_t>length, <uint64_t>(text.length - position)))
+    return True
+
+
+cdef inline int64_t broadcast_source(const Tensor* source, const Tensor* target, int64_t index) noexcept nogil:
+    """Which element of `source` goes to that of `target`."""
+    cdef int64_t size, found = 0, step = 1
+    cdef int back
+    if source.size == target.size:
+        return index
+    for back in range(1, source.shape.rank + 1):
+        size = target.shape.dims[target.shape.rank - back]
+        if source.shape.dims[source.shape.rank - back] > 1:
+            found += index % size * step
+            step *= size
+        index //= size
+    return found
+
+
+cdef class Substring(Kernel):
+    cdef bint in_characters
+
+    def __init__(self, bint in_characters):
+        self.in_characters = in_characters
+
     cdef int run(self, Call* call) except -1 nogil:
-        cdef const Tensor* numbers = call.inputs[0]
-        cdef const Shape* shape = &numbers.shape
-        cdef int64_t i
-        if numbers.dtype != INT32 and numbers.dtype != INT64:
-            return DECLINED
-        cdef Span* target = <Span*>new_output(call, 0, STRING, shape)
-        cdef char* space = <char*>scratch(call, numbers.size, DECIMAL_BYTES)
-        for i in range(numbers.size):
-            pace_at(i)
-            target[i] = decimal(int_at(numbers, i), space + i * DECIMAL_BYTES)
+        cdef const Span* text = strings_of(call.inputs[0])
+        cdef const int64_t* positions = read_ints(call, call.inputs[1], "the positions")
+        cdef const int64_t* lengths = read_ints(call, call.inputs[2], "the lengths")
+        cdef int64_t i, k, work = 0
+        cdef Shape shape
+        cdef Span item
+        cdef bint fits
+        if not same_shape(&call.inputs[1].shape, &call.inputs[2].shape):
+            fail("the positions and the lengths must have one shape")
+        broadcast_shapes(&call.inputs[0].shape, &call.inputs[1].shape, &shape)
+        cdef Span* target = <Span*>new_output(call, 0, STRING, &shape)
+        for i in range(call.outputs[0].size):
+            item = text[broadcast_source(call.inputs[0], call.outputs[0], i)]
+            k = broadcast_source(call.inputs[1], call.outputs[0], i)
+            pace(&work, item.length)
+            if self.in_characters:
+                fits = cut_characters(&item, positions[k], lengths[k])
+            else:
+                fits = cut_bytes(&item, positions[k], lengths[k])
+            if not fits:
+                fail("the position {} is outside string {}, of {} bytes", positions[k], i, item.length)
+            target[i] = item
         return DONE

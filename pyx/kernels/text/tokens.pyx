@@ -1,6 +1,6 @@
-"""Kernels that cut strings into tokens or code points, and join tokens into n-grams."""
+"""Kernels that cut strings into tokens, and join tokens."""
 
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT32_MAX, int64_t, uint8_t
 from libc.string cimport memcmp, memset
 
 from tailrace._core.kernels.text.spans cimport (
@@ -12,24 +12,40 @@ from tailrace._core.kernels.text.spans cimport (
     strings_of,
     total_length,
 )
-from tailrace._core.kernels.text.utf8 cimport next_point
-from tailrace._core.parts.ragged cimport check_splits
+from tailrace._core.parts.ragged cimport check_nested_splits, check_splits
 from tailrace._core.runtime.arrays cimport pin
 from tailrace._core.runtime.kernel cimport (
-    DECLINED,
     DONE,
     Call,
     Kernel,
     int_at,
     new_matrix,
+    new_output,
     new_vector,
+    normal_axis,
+    read_int,
+    read_ints,
     require_index_type,
     require_rank,
     scratch,
     set_int,
+    view_output,
 )
 from tailrace._core.runtime.pacing cimport PACE, pace, pace_at
-from tailrace._core.runtime.tensor cimport INT32, INT64, STRING, Span, Tensor, byte_size, checked_product, fail
+from tailrace._core.runtime.tensor cimport (
+    INT32,
+    INT64,
+    STRING,
+    Shape,
+    Span,
+    Tensor,
+    append_dim,
+    byte_size,
+    checked_product,
+    dims_product,
+    fail,
+    same_shape,
+)
 from tailrace._core.runtime.watch cimport poll_kernel
 
 
@@ -248,36 +264,180 @@ cdef class NGrams(Kernel):
         return DONE
 
 
-cdef class DecodeUtf8(Kernel):
-    """With a third output, also the offsets. Text that is not valid is left to the op's function."""
+cdef class Joiner(Kernel):
+    cdef bytes kept
+    cdef Span separator
 
-    cdef int dtype
+    def __init__(self, bytes separator):
+        self.kept, self.separator = separator, span_of(separator)
 
-    def __init__(self, bint wide):
-        self.dtype = INT64 if wide else INT32
+    cdef int join(
+        self, Call* call, const Span* tokens, const int64_t* starts, const int64_t* offsets, int64_t width
+    ) except -1 nogil:
+        """Fills output 0. Each of its strings joins the tokens at `width` offsets from its start."""
+        cdef Span* target = <Span*>call.outputs[0].data
+        cdef Span separator = self.separator
+        cdef int64_t i, k, work = 0, count = call.outputs[0].size
+        cdef int64_t total = checked_product(checked_product(count, width), separator.length)
+        cdef const Span* first
+        for i in range(count):
+            pace(&work, width)
+            for k in range(width):
+                total += tokens[starts[i] + offsets[k]].length
+            checked_product(total, 1)
+        cdef char* cursor = <char*>scratch(call, total, 1)
+        for i in range(count):
+            first, target[i].data = tokens + starts[i], cursor
+            for k in range(width):
+                if k:
+                    cursor = append_paced(cursor, separator)
+                cursor = append_paced(cursor, first[offsets[k]])
+                pace(&work, first[offsets[k]].length + separator.length)
+            target[i].length = cursor - target[i].data
+        return 0
+
+
+cdef int64_t add_axis(int64_t* offsets, int64_t count, const Shape* shape, int axis) noexcept nogil:
+    """Repeats `count` offsets along an axis, which becomes the slowest. Gives their new count."""
+    cdef int64_t i, step = dims_product(shape, axis + 1, shape.rank)
+    for i in range(count, count * shape.dims[axis]):
+        offsets[i] = offsets[i - count] + step
+    return count * shape.dims[axis]
+
+
+cdef class ReduceJoin(Joiner):
+    """The axis that is named first changes fastest."""
+
+    cdef bint keeps_dims
+
+    def __init__(self, bytes separator, bint keeps_dims):
+        super().__init__(separator)
+        self.keeps_dims = keeps_dims
 
     cdef int run(self, Call* call) except -1 nogil:
-        cdef const Span* text = strings_of(call.inputs[0])
-        cdef int64_t row, offset, total = 0, rows = call.inputs[0].size
-        for row in range(rows):
-            offset = 0
-            while offset < text[row].length:
-                if next_point(text[row], &offset) < 0:
-                    return DECLINED
-                total += 1
-                pace_at(total)
-        new_vector(call, 0, self.dtype, rows + 1)
-        cdef int32_t* points = <int32_t*>new_vector(call, 1, INT32, total)
-        cdef int64_t* offsets = <int64_t*>new_vector(call, 2, INT64, total) if call.output_count > 2 else NULL
-        total = 0
-        set_int(call.outputs[0], 0, 0)
-        for row in range(rows):
-            offset = 0
-            while offset < text[row].length:
-                if offsets != NULL:
-                    offsets[total] = offset
-                points[total] = next_point(text[row], &offset)
-                total += 1
-                pace_at(total)
-            set_int(call.outputs[0], row + 1, total)
+        cdef const Span* tokens = strings_of(call.inputs[0])
+        cdef const Shape* source = &call.inputs[0].shape
+        cdef const int64_t* axes = read_ints(call, call.inputs[1], "the axes")
+        cdef int64_t i, count = 1, width = 1
+        cdef int axis, joined = 0  # a bit for each axis
+        cdef Shape shape
+        for i in range(call.inputs[1].size):
+            axis = normal_axis(axes[i], source.rank)
+            if joined >> axis & 1:
+                fail("the axis {} comes twice", axis)
+            joined |= 1 << axis
+        shape.rank = 0
+        for axis in range(source.rank):
+            if self.keeps_dims or not joined >> axis & 1:
+                append_dim(&shape, 1 if joined >> axis & 1 else source.dims[axis])
+        new_output(call, 0, STRING, &shape)
+        if call.inputs[0].size == 0:
+            memset(call.outputs[0].data, 0, byte_size(call.outputs[0]))
+            return DONE
+        cdef int64_t* starts = <int64_t*>scratch(call, call.outputs[0].size, 8)
+        cdef int64_t* offsets = <int64_t*>scratch(call, call.inputs[0].size // call.outputs[0].size, 8)
+        starts[0] = offsets[0] = 0
+        for axis in range(source.rank - 1, -1, -1):
+            if not joined >> axis & 1:
+                count = add_axis(starts, count, source, axis)
+        for i in range(call.inputs[1].size):
+            width = add_axis(offsets, width, source, normal_axis(axes[i], source.rank))
+        self.join(call, tokens, starts, offsets, width)
+        return DONE
+
+
+cdef class JoinWindows(Joiner):
+    """Each `width` tokens in a row. Any further inputs and outputs are the splits of ragged tensors."""
+
+    cdef int64_t width
+
+    def __init__(self, bytes separator, int64_t width):
+        if width < 1:
+            fail("the width must be positive")
+        super().__init__(separator)
+        self.width = width
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* source = call.inputs[0]
+        cdef const Span* tokens = strings_of(source)
+        cdef const Tensor* splits = call.inputs[call.input_count - 1]
+        cdef int64_t* starts = <int64_t*>scratch(call, source.size, 8)
+        cdef int64_t* offsets = <int64_t*>scratch(call, min(self.width, source.size), 8)
+        cdef int64_t i, row, length, count = 0
+        cdef Shape shape = source.shape
+        cdef int level
+        if shape.rank == 0 or (call.input_count > 1 and shape.rank > 1):
+            fail("the tokens must be a vector, or dense with any axes")
+        if call.input_count == 1:
+            length = shape.dims[shape.rank - 1]
+            shape.dims[shape.rank - 1] = max(length - self.width + 1, 0)
+            for row in range(source.size // max(length, 1)):
+                for i in range(length - self.width + 1):
+                    starts[count] = row * length + i
+                    count += 1
+        else:
+            check_nested_splits(<const Tensor**>call.inputs + 1, call.input_count - 1, source, True)
+            for level in range(1, call.input_count - 1):
+                view_output(call, level, call.inputs[level], &call.inputs[level].shape, 0)
+            new_vector(call, call.input_count - 1, splits.dtype, splits.size)
+            for row in range(splits.size):
+                for i in range(int_at(splits, max(row - 1, 0)), int_at(splits, row) - self.width + 1):
+                    starts[count] = i
+                    count += 1
+                set_int(call.outputs[call.input_count - 1], row, count)
+            shape.dims[0] = count
+        for i in range(min(self.width, source.size)):
+            offsets[i] = i
+        new_output(call, 0, STRING, &shape)
+        self.join(call, tokens, starts, offsets, self.width)
+        return DONE
+
+
+cdef class SegmentJoin(Joiner):
+    """As in TensorFlow, no separator follows a result that is still empty."""
+
+    cdef int add_all(self, Span* results, const Tensor* source, const Tensor* ids, bint writes) except -1 nogil:
+        """Adds to the results' lengths."""
+        cdef const Span* token = <Span*>source.data
+        cdef int64_t i, k, work = 0, width = dims_product(&source.shape, ids.shape.rank, source.shape.rank)
+        cdef Span* result
+        cdef Span gap
+        for i in range(ids.size):
+            for k in range(width):
+                result = results + int_at(ids, i) * width + k
+                gap = Span(self.separator.data, self.separator.length if result.length else 0)
+                if writes:
+                    append_paced(append_paced(<char*>result.data + result.length, gap), token[0])
+                result.length += gap.length + token.length
+                pace(&work, gap.length + token.length)
+                token += 1
+        return 0
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* source = call.inputs[0]
+        cdef const Tensor* ids = call.inputs[1]
+        cdef int64_t i, total = 0, segments = read_int(call.inputs[2], "num_segments")
+        cdef Shape shape = source.shape
+        cdef int axis
+        strings_of(source)
+        require_index_type(ids, "the segment ids")
+        shape.rank = min(shape.rank, ids.shape.rank)
+        if shape.rank == 0 or not same_shape(&shape, &ids.shape):
+            fail("the strings' shape must start with the ids', which must have an axis")
+        for i in range(ids.size):
+            if not 0 <= int_at(ids, i) < segments:
+                fail("the segment id {} is not in [0, {})", int_at(ids, i), segments)
+        shape.rank, shape.dims[0] = 1, segments
+        for axis in range(ids.shape.rank, source.shape.rank):
+            append_dim(&shape, source.shape.dims[axis])
+        cdef Span* results = <Span*>new_output(call, 0, STRING, &shape)
+        memset(results, 0, byte_size(call.outputs[0]))
+        self.add_all(results, source, ids, False)
+        cdef char* cursor = <char*>scratch(call, total_length(results, call.outputs[0].size), 1)
+        for i in range(call.outputs[0].size):
+            pace_at(i)
+            results[i].data = cursor + total
+            total += results[i].length
+            results[i].length = 0
+        self.add_all(results, source, ids, True)
         return DONE

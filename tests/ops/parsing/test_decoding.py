@@ -1,3 +1,4 @@
+import base64
 import io
 import wave
 
@@ -8,6 +9,7 @@ from PIL import Image
 import tailrace
 from checkpoint_files import encoded
 from graphs import run_op, strings
+from tailrace.dtypes import dtype_name
 
 
 def example(**features):
@@ -80,3 +82,97 @@ def test_the_lstm_cell_is_one_step_of_the_block(rng):
     attrs = {"T": "float32", "use_peephole": True, "cell_clip": 0.5, "outputs": 7}
     block = run_op("BlockLSTM", np.int64(1), x[None], *others, **attrs)
     np.testing.assert_allclose(run_op("LSTMBlockCell", x, *others, **attrs), np.squeeze(block, 1), atol=1e-6)
+
+
+def test_csv_reads_no_further_than_the_last_selected_field():
+    attrs = {"OUT_TYPE": ["float32", "string"], "select_cols": [1, 2], "na_value": "?", "field_delim": ";"}
+    columns = run_op("DecodeCSV", ['x;2.5;"a;b";bad"', "x;?;"], [-1.0], ["none"], outputs=2, **attrs)
+    assert [column.tolist() for column in columns] == [[2.5, -1], [b"a;b", b"none"]]
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        ('"a"x,1', "stray quote"),
+        ('a",1', "stray quote"),
+        ("a,1\n", "line end"),
+        ('a,"1', "not closed"),
+        ('a,"', "not closed"),
+        ("a,1,", "3 fields"),
+        ("", "0 fields"),
+        ("a,", "no default"),
+        ("a,1.5", "not a valid int32"),
+    ],
+)
+def test_a_bad_record_is_refused(record, cause):
+    with pytest.raises(tailrace.InvalidArgumentError, match=cause):
+        run_op("DecodeCSV", [record], ["?"], np.int32([]), outputs=2, OUT_TYPE=["string", "int32"])
+
+
+@pytest.mark.parametrize("pad", [False, True])
+def test_base64_goes_both_ways(rng, pad):
+    texts = [rng.bytes(size) for size in [*range(20), 1000]]
+    letters = run_op("EncodeBase64", strings(texts), pad=pad)
+    assert letters.tolist() == [base64.urlsafe_b64encode(text).rstrip(b"" if pad else b"=") for text in texts]
+    assert run_op("DecodeBase64", letters).tolist() == texts
+
+
+@pytest.mark.parametrize("text", ["Y", "YQ=", "Y===", "====", "YQ=A", "+w", "YW I", "YWJjé"])
+def test_bad_base64_is_refused(text):
+    with pytest.raises(tailrace.InvalidArgumentError, match="string 1 is not web-safe"):
+        run_op("DecodeBase64", ["YQ", text])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "int64", "complex64"])
+@pytest.mark.parametrize("order", "<>")
+def test_raw_bytes_become_numbers(dtype, order):
+    def expected(rows):
+        return [np.frombuffer(row, np.dtype(dtype).newbyteorder(order)).tolist() for row in rows]
+
+    attrs, data = {"out_type": dtype, "little_endian": order == "<"}, bytes(range(1, 25))
+    assert run_op("DecodeRaw", [data, data[::-1]], **attrs).tolist() == expected([data, data[::-1]])
+    padded = run_op("DecodePaddedRaw", [data, data[:3], b""], 16, **attrs)
+    assert padded.tolist() == expected([data[:16], data[:3] + bytes(13), bytes(16)])
+    with pytest.raises(tailrace.InvalidArgumentError, match="one length"):
+        run_op("DecodeRaw", [data, data[:8]], **attrs)
+
+
+@pytest.mark.parametrize("value", [np.float32([[1, 2, 3]]), np.int64(7), np.zeros((2, 0)), strings([["a"], [""]])])
+def test_a_serialised_tensor_is_parsed(value):
+    serialized = run_op("SerializeTensor", value)
+    got = run_op("ParseTensor", serialized, out_type=dtype_name(value.dtype))
+    assert (got.shape, got.tolist()) == (value.shape, value.tolist())
+    with pytest.raises(tailrace.InvalidArgumentError, match="not int8"):
+        run_op("ParseTensor", serialized, out_type="int8")
+
+
+def sequence(**lists):
+    kinds = {"tags": "bytes_list", "place": "float_list", "ids": "int64_list"}
+    entries = [
+        {"key": key, "value": {"feature": [{kinds[key]: {"value": step}} for step in steps]}}
+        for key, steps in lists.items()
+    ]
+    return encoded("SequenceExample", feature_lists={"feature_list": entries})
+
+
+def parse_lists(examples, may_be_missing=True):
+    attrs = {"Nfeature_list_sparse": 1, "feature_list_sparse_types": ["string"], "Nfeature_list_dense": 1}
+    attrs |= {"feature_list_dense_types": ["float32"], "feature_list_dense_shapes": [(2,)]}
+    attrs |= {"feature_list_ragged_value_types": ["int64"], "feature_list_ragged_split_types": ["int32"]}
+    inputs = map(strings, (examples, [], [], [], [], ["tags"], ["place"], ["ids"]))
+    return [part.tolist() for part in run_op("ParseSequenceExampleV2", *inputs, [may_be_missing], outputs=8, **attrs)]
+
+
+def test_feature_lists_parse_into_sparse_dense_and_ragged():
+    first = sequence(tags=[[], [b"a", b"b"]], place=[[1.0, 2.0]], ids=[[5], [6, 7]])
+    sparse = [[[0, 1, 0], [0, 1, 1], [2, 0, 0]], [b"a", b"b", b"c"], [3, 2, 2]]
+    dense = [[[[1, 2]], [[0, 0]], [[0, 0]]], [1, 0, 0]]
+    ragged = [[5, 6, 7], [0, 2, 2, 3], [0, 1, 3, 3]]
+    assert parse_lists([first, b"", sequence(tags=[[b"c"]], ids=[[]])]) == [*sparse, *dense, *ragged]
+    assert parse_lists(first)[:5] == [[[1, 0], [1, 1]], [b"a", b"b"], [2, 2], [[1, 2]], 1]
+
+
+@pytest.mark.parametrize(("second", "cause"), [(b"", "is missing"), (sequence(place=[[1.0]]), "has a step")])
+def test_a_bad_feature_list_is_named(second, cause):
+    with pytest.raises(tailrace.InvalidArgumentError, match=f"'place' of example 1 {cause}"):
+        parse_lists([sequence(place=[[1.0, 2.0]] * 3), second], may_be_missing=False)

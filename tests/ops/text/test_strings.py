@@ -86,3 +86,44 @@ def test_a_bad_pattern_is_an_error_and_prints_nothing(capfd):
     with pytest.raises(tailrace.InvalidArgumentError, match="pattern"):
         g.load().execute({"x": ["a"]}, node)
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("unit", ["BYTE", "UTF8_CHAR"])
+def test_substrings_broadcast(unit):
+    texts, positions, lengths = ["aé日🙂b", "plain"], [0, 1, 5, -1, -5, 2], [2, 0, 1, 9, 3, 2**31 - 1]
+    got = run_op("Substr", [[text] for text in texts], positions, lengths, unit=unit)
+    rows = strings(texts) if unit == "BYTE" else texts
+    assert got.tolist() == strings([[row[p:][:n] for p, n in zip(positions, lengths)] for row in rows]).tolist()
+    for position in (6, -6):
+        with pytest.raises(tailrace.InvalidArgumentError, match=f"position {position} is outside"):
+            run_op("Substr", texts[1], position, 1, unit=unit)
+
+
+def test_a_negative_length_takes_the_rest_only_in_bytes():
+    assert run_op("Substr", "abc", 1, -1).item() == b"bc"
+    assert run_op("Substr", "abc", 1, -1, unit="UTF8_CHAR").item() == b""
+
+
+@pytest.mark.parametrize("axes", [[], [0], [-1], [0, 2], [2, 0], [1, 2, 0]])
+def test_the_first_axis_that_is_joined_changes_fastest(rng, axes):
+    text = strings([rng.bytes(size) for size in range(24)]).reshape(2, 3, 4)
+    moved = np.moveaxis(text, axes[::-1], range(3 - len(axes), 3))
+    rows = moved.reshape(np.prod(moved.shape[: 3 - len(axes)], dtype=int), -1)
+    got = run_op("ReduceJoin", text, np.int32(axes), separator="--", keep_dims=True)
+    assert got.shape == np.zeros(text.shape).sum(tuple(axes), keepdims=True).shape
+    assert got.ravel().tolist() == [b"--".join(row) for row in rows]
+
+
+def test_joins_of_nothing_and_of_bad_axes():
+    assert run_op("ReduceJoin", np.empty((2, 0), object), 1, separator=",").tolist() == [b"", b""]
+    with pytest.raises(tailrace.InvalidArgumentError, match="twice"):
+        run_op("ReduceJoin", [["a"]], [1, -1])
+
+
+def test_segments_are_joined():
+    text = [["", "p"], ["a", "q"], ["x", "y"], ["b", ""]]
+    got = run_op("UnsortedSegmentJoin", text, [2, 2, 0, 2], 3, separator=",")
+    assert got.tolist() == [[b"x", b"y"], [b"", b""], [b"a,b", b"p,q,"]]
+    for ids in ([0, 0, 0, 3], [0, -1, 0, 0], [0]):
+        with pytest.raises(tailrace.InvalidArgumentError, match="id"):
+            run_op("UnsortedSegmentJoin", text, ids, 3)

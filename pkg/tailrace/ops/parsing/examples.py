@@ -1,23 +1,17 @@
 """Parsing of tf.Example and tf.SequenceExample."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any
 
-import numpy as np
-
-from tailrace._core.kernels.parsing.examples import ParseExamples
+from tailrace._core.kernels.parsing.examples import ParseExamples, ParseFeatureLists
 from tailrace._core.runtime.kernel import Kernel
-from tailrace.dtypes import Array, PartialShape, dtype_code, numpy_dtype
-from tailrace.errors import InvalidArgumentError
+from tailrace.dtypes import PartialShape, dtype_code
 from tailrace.formats.definitions import attr_bytes
 from tailrace.ops.builder import Builder, Value
-from tailrace.ops.definition import composite_op, native_op, op
-from tailrace.ops.sparse.ragged import to_sparse
-from tailrace.ops.text.items import items_of, string_array
+from tailrace.ops.definition import composite_op, native_op
+from tailrace.ops.text.items import string_array
 
 Names = Sequence[str]
-_LISTS = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
 
 
 def _outputs(prefix: str, count: str, dense_types: str) -> str:
@@ -37,6 +31,16 @@ FEATURE_LISTS = _outputs("feature_list_", "Nfeature_list_sparse", "feature_list_
 LENGTHS = " feature_list_dense_lengths:int64*Nfeature_list_dense"
 
 
+def _features(
+    sparse: Names, dense: Names, shapes: Sequence[PartialShape], ragged: Names, splits: Names
+) -> tuple[list[Any], list[Any], list[Any]]:
+    return (
+        [*map(dtype_code, sparse)],
+        [*zip(map(dtype_code, dense), shapes, strict=True)],
+        [*zip(map(dtype_code, ragged), map(dtype_code, splits), strict=True)],
+    )
+
+
 @native_op("ParseExample", inputs=(2, None), outputs=_outputs("", "Nsparse", "Tdense"))
 @native_op(
     "ParseExampleV2", inputs=(2, None), outputs=_outputs("", "num_sparse", "Tdense") + _ragged_outputs("", "row")
@@ -49,9 +53,7 @@ def parse(
     ragged_value_types: Names = (),
     ragged_split_types: Names = (),
 ) -> Kernel:
-    dense = [*zip(map(dtype_code, Tdense), dense_shapes, strict=True)]
-    ragged = [*zip(map(dtype_code, ragged_value_types), map(dtype_code, ragged_split_types), strict=True)]
-    return ParseExamples([*map(dtype_code, sparse_types)], dense, ragged)
+    return ParseExamples(*_features(sparse_types, Tdense, dense_shapes, ragged_value_types, ragged_split_types))
 
 
 def constant_keys(build: Builder, *keys: str) -> Value:
@@ -126,61 +128,19 @@ def parse_sequences(
     return [*context, *lists]
 
 
-def _feature_list(examples: list[dict[str, Any]], key: bytes, dtype: str) -> tuple[Array, Array, Array]:
-    """As a ragged tensor: the splits of steps by example, those of values by step, and the values."""
-    name = key.decode(errors="replace")
-    lists = [example[name].feature if name in example else () for example in examples]
-    steps = [feature for features in lists for feature in features]
-    if any(step.WhichOneof("kind") not in (None, _LISTS[dtype]) for step in steps):
-        raise InvalidArgumentError(f"the feature list {name!r} has another dtype than {dtype}")
-    rows = [getattr(step, _LISTS[dtype]).value for step in steps]
-    outer, inner = (np.cumsum([0, *map(len, level)], dtype=np.int64) for level in (lists, rows))
-    return outer, inner, np.array([value for row in rows for value in row], numpy_dtype(dtype))
-
-
-def _dense_list(key: bytes, outer: Array, inner: Array, values: Array, shape: Any) -> tuple[Array, Array]:
-    if (np.diff(inner) != prod(shape)).any():
-        raise InvalidArgumentError(f"a step of the feature list {key!r} does not have {prod(shape)} values")
-    lengths = np.diff(outer)
-    padded = np.full((len(lengths), lengths.max(initial=0), *shape), b"" if values.dtype.hasobject else 0, values.dtype)
-    padded[np.arange(padded.shape[1]) < lengths[:, None]] = values.reshape(outer[-1], *shape)
-    return padded, lengths
-
-
-@op(
+@native_op(
     "_ParseFeatureLists",
+    inputs=5,
     outputs=f"{_outputs('', 'num_sparse', 'dense_types')} lengths:int64*num_dense"
     + _ragged_outputs("", "outer", "inner"),
 )
 def parse_feature_lists(
-    serialized: Array,
-    sparse_keys: Array,
-    dense_keys: Array,
-    ragged_keys: Array,
-    may_be_missing: Array,
     *,
     sparse_types: Names,
     dense_types: Names,
     dense_shapes: Sequence[PartialShape],
     ragged_value_types: Names,
     ragged_split_types: Names,
-) -> list[Array]:
-    from tailrace.formats.proto.messages import as_dict, message_class
-
-    parse_one, single = message_class("SequenceExample").FromString, serialized.ndim == 0
-    examples = [as_dict(parse_one(item).feature_lists.feature_list) for item in items_of(serialized)]
-    sparse, dense, ragged = [], [], []
-    for key, dtype in zip(items_of(sparse_keys), sparse_types, strict=True):
-        indices, values, shape = to_sparse(*_feature_list(examples, key, dtype))
-        sparse.append((indices[:, single:], values, shape[single:]))
-    for key, dtype, sizes, optional in zip(
-        items_of(dense_keys), dense_types, dense_shapes, may_be_missing, strict=True
-    ):
-        if not optional and not all(key.decode(errors="replace") in example for example in examples):
-            raise InvalidArgumentError(f"the feature list {key!r} is missing, and allow_missing is not set")
-        parts = _dense_list(key, *_feature_list(examples, key, dtype), sizes)
-        dense.append([part[0, ...] if single else part for part in parts])
-    for key, dtype, splits in zip(items_of(ragged_keys), ragged_value_types, ragged_split_types, strict=True):
-        outer, inner, values = _feature_list(examples, key, dtype)
-        ragged.append((values, outer.astype(splits), inner.astype(splits)))
-    return [part for group in (sparse, dense, ragged) for parts in zip(*group) for part in parts]
+) -> Kernel:
+    features = _features(sparse_types, dense_types, dense_shapes, ragged_value_types, ragged_split_types)
+    return ParseFeatureLists(*features)

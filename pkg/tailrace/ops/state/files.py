@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tailrace._core.kernels.state.lookup import GraphTable
-from tailrace.dtypes import Array, DType, dtype_name, numpy_dtype
+from tailrace._core.kernels.text.numbers import number_in
+from tailrace.dtypes import Array, DType, dtype_code, dtype_name, numpy_dtype
 from tailrace.errors import InvalidArgumentError, LimitError, ModelFormatError
 from tailrace.formats.definitions import attr_bytes
 from tailrace.ops.builder import Builder, Value
 from tailrace.ops.definition import composite_op, op
-from tailrace.ops.text.formatting import parse_number
 from tailrace.ops.text.items import one_string
 from tailrace.runtime.environment import Environment
 
@@ -75,10 +75,11 @@ def _column(lines: list[bytes], index: int, dtype: DType, delimiter: bytes, offs
     if index == _LINE_NUMBER:
         return np.arange(offset, offset + len(lines), dtype=np.int64)
     words: list[Any] = []
+    code = dtype_code(dtype_name(dtype))
     for number, line in enumerate(lines, 1):
         try:
             word = line if index == _WHOLE_LINE else line.split(delimiter)[index]
-            words.append(word if dtype.hasobject else parse_number(word, dtype_name(dtype)))
+            words.append(word if dtype.hasobject else number_in(word, code))
         except IndexError:
             raise InvalidArgumentError(f"line {number} has no column {index}") from None
         except InvalidArgumentError as error:

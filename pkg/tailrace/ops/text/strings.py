@@ -7,14 +7,12 @@ import numpy as np
 from tailrace._core.kernels.text import characters, tokens
 from tailrace._core.kernels.text import strings as kernels
 from tailrace._core.runtime.kernel import Kernel
-from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.formats.definitions import attr_bytes
-from tailrace.ops.definition import native_op, op
-from tailrace.ops.facts import like_first
-from tailrace.ops.numeric import axis_index, scalar_integer
+from tailrace.ops.definition import native_op
+from tailrace.ops.facts import broadcasts, like_first
 from tailrace.ops.text import tables
-from tailrace.ops.text.items import check_room, items_of, join_bytes, require_choice, string_array
+from tailrace.ops.text.items import require_choice
 
 _TOKENS = "indices:int64 values:string shape:int64"
 
@@ -86,49 +84,16 @@ def join(*, separator: str = "") -> Kernel:
     return kernels.Join(attr_bytes(separator))
 
 
-@op("ReduceJoin", outputs="string")
-def reduce_join(text: Array, axes: Array, *, keep_dims: bool = False, separator: str = "") -> Array:
-    joined = [axis_index(axis, text.ndim) for axis in axes.ravel().tolist()]
-    if len(set(joined)) < len(joined):
-        raise InvalidArgumentError(f"an axis comes twice in {joined}")
-    kept = [axis for axis in range(text.ndim) if axis not in joined]
-    shape = tuple(size if axis in kept else 1 for axis, size in enumerate(text.shape) if keep_dims or axis in kept)
-    items, count = items_of(text.transpose(kept + joined[::-1])), int(np.prod(shape))
-    width, between = len(items) // max(count, 1), attr_bytes(separator)
-    return string_array((join_bytes(items[row * width : (row + 1) * width], between) for row in range(count)), shape)
+@native_op("ReduceJoin", inputs=2, outputs="string")
+def reduce_join(*, keep_dims: bool = False, separator: str = "") -> Kernel:
+    return tokens.ReduceJoin(attr_bytes(separator), keep_dims)
 
 
-@op("UnsortedSegmentJoin", outputs="string")
-def segment_join(text: Array, ids: Array, num_segments: Array, *, separator: str = "") -> Array:
-    count = scalar_integer(num_segments, "num_segments")
-    if text.shape[: ids.ndim] != ids.shape or ((ids < 0) | (ids >= count)).any():
-        raise InvalidArgumentError(f"the strings' shape must start with the ids', which must be in [0, {count})")
-    joined, between = np.full((count, *text.shape[ids.ndim :]), b"", object), attr_bytes(separator)
-    check_room(text.size * len(between))
-    for index, item in zip(np.ndindex(text.shape), items_of(text)):
-        place = (ids[index[: ids.ndim]], *index[ids.ndim :])
-        joined[place] = joined[place] + between + item if joined[place] else item
-    return joined
+@native_op("UnsortedSegmentJoin", inputs=3, outputs="string")
+def segment_join(*, separator: str = "") -> Kernel:
+    return tokens.SegmentJoin(attr_bytes(separator))
 
 
-def _substring(text: bytes, position: int, count: int, in_characters: bool) -> bytes:
-    starts: Sequence[int] = range(len(text) + 1)
-    if in_characters:
-        starts = [i for i in starts if i in (0, len(text)) or text[i] & 0xC0 != 0x80]
-    size = len(starts) - 1
-    if not -size <= position <= size:
-        raise InvalidArgumentError(f"the position {position} is outside a string of {size}")
-    if position < 0:
-        position += size
-    if count < 0:  # TensorFlow takes that for "all the rest" only in bytes
-        count = 0 if in_characters else size
-    return text[starts[position] : starts[min(position + count, size)]]
-
-
-@op("Substr", outputs="string")
-def substring(text: Array, positions: Array, lengths: Array, *, unit: str = "BYTE") -> Array:
-    if positions.shape != lengths.shape:
-        raise InvalidArgumentError("the positions and the lengths must have one shape")
-    in_characters, (text, positions, lengths) = _in_characters(unit), np.broadcast_arrays(text, positions, lengths)
-    triples = zip(items_of(text), positions.ravel().tolist(), lengths.ravel().tolist())
-    return string_array((_substring(*triple, in_characters) for triple in triples), text.shape)
+@native_op("Substr", inputs=3, outputs="string", facts=broadcasts)
+def substring(*, unit: str = "BYTE") -> Kernel:
+    return kernels.Substring(_in_characters(unit))

@@ -3,5 +3,11 @@
 from tailrace._core.runtime.kernel import Kernel
 from typing import Any
 
-class ParseExamples(Kernel):
+class Parser(Kernel):
+    def __init__(self, sparse: list[Any] | None, dense: list[Any] | None, ragged: list[Any] | None, dense_outputs: int) -> None: ...
+
+class ParseExamples(Parser):
+    def __init__(self, sparse: list[Any] | None, dense: list[Any] | None, ragged: list[Any] | None) -> None: ...
+
+class ParseFeatureLists(Parser):
     def __init__(self, sparse: list[Any] | None, dense: list[Any] | None, ragged: list[Any] | None) -> None: ...
