@@ -8,7 +8,7 @@ cdef extern from "simd/elementwise.h" nogil:
         EW_VECTOR_VECTOR, EW_SCALAR_VECTOR, EW_VECTOR_SCALAR, EW_FORMS
         EW_UNARY_COUNT, EW_BINARY_COUNT
         EW_Add, EW_Maximum, EW_Minimum, EW_Prelu, EW_NotEqual, EW_Div, EW_FloorDiv, EW_Mod, EW_FloorMod, EW_Pow
-        EW_Less
+        EW_Less, EW_TruncateDiv
 
     const char* EW_UNARY_NAMES
     const char* EW_BINARY_NAMES
@@ -19,10 +19,20 @@ cdef extern from "simd/elementwise.h" nogil:
         int64_t n, const uint8_t* which, const void* a, const void* b, int form, void* out
     ) noexcept nogil
 
+    ctypedef struct Levels:
+        float* bottom
+        float* top
+        float* origin
+        float* scale
+        float* zero
+        float* step
+        bint to_even
+
     ctypedef struct ElementwiseKernels:
         UnaryLoop unary[EW_ARITHMETIC_TYPES][EW_UNARY_COUNT]
         BinaryLoop binary[EW_ARITHMETIC_TYPES][EW_BINARY_COUNT][EW_FORMS]
         SelectLoop select[17]
+        void (*quantize)(int64_t n, const float* a, const Levels* levels, float* out) noexcept nogil
         UnaryLoop cast[EW_TYPES][EW_TYPES]
 
     bint ew_unary_gives_bool(int op)

@@ -112,6 +112,15 @@ def has_loop(str name, int dtype, int result):
     return find_loop(name, dtype, result, &loop)
 
 
+def apply(str name, x):
+    """A unary loop on a float32 array, for the narrower floats of an op that NumPy lacks."""
+    cdef UnaryLoop loop = current_loops().unary[<int>EW_FLOAT32][<int>UNARY_OPS[name]]
+    result = x.astype("float32", order="C")
+    cdef char* data = <char*><size_t>result.ctypes.data
+    loop(result.size, data, data)
+    return result
+
+
 cdef inline Operand operand(const Tensor* tensor) noexcept nogil:
     return Operand(tensor.data, &tensor.shape, item_size(tensor.dtype))
 
@@ -212,7 +221,7 @@ cdef int check_integer_operand(int op, const Tensor* right) except -1 nogil:
         for i in range(right.size):
             if int_at(right, i) < 0:
                 fail("an integer cannot be raised to the negative power {}", int_at(right, i))
-    elif op == EW_Div or op == EW_FloorDiv or op == EW_Mod or op == EW_FloorMod:
+    elif op in (EW_Div, EW_TruncateDiv, EW_FloorDiv, EW_Mod, EW_FloorMod):
         for i in range(right.size):
             if int_at(right, i) == 0:
                 fail("integer division by zero")
@@ -390,7 +399,7 @@ cdef int run_fold(Call* call, const ElementwiseKernels* loops, int op, int final
     """Combine the first input with each other one, of its dtype and of its size or a scalar."""
     cdef const Tensor* x = call.inputs[0]
     cdef int kind = loop_type(x.dtype)
-    if kind > EW_INT64:
+    if kind > EW_FLOAT64:
         return DECLINED
     cdef Fold job = Fold(call, &loops.binary[kind][op][0], &loops.binary[kind][final_op][0], backwards)
     overwrite_output(call, 0, x.dtype, &x.shape)

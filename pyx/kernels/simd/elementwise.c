@@ -10,6 +10,13 @@
 #define EACH(i, n) for (int64_t i = 0; i < (n); i++)
 #endif
 
+/* For a loop that several small functions call, which would each get a copy. */
+#if defined(_MSC_VER) && !defined(__clang__)
+#define TR_SHARED __declspec(noinline)
+#else
+#define TR_SHARED __attribute__((noinline))
+#endif
+
 typedef float f32;
 typedef double f64;
 typedef int32_t i32;
@@ -75,7 +82,7 @@ typedef struct {
     VECTOR_FORM(T##_##op##_vs, 1, 0, value)
 
 #define PLAIN_FORM(name, A, B, T, R, value)                                                                            \
-    static void name(int64_t n, const void *left, const void *right, void *out) {                                      \
+    static TR_SHARED void name(int64_t n, const void *left, const void *right, void *out) {                                      \
         const T *a = left, *b = right;                                                                                 \
         if (!n) return;                                                                                                \
         T first_a = *a, first_b = *b;                                                                                  \
@@ -102,6 +109,12 @@ typedef struct {
     static void T##_##op##_sv(int64_t n, const void *a, const void *b, void *out) { T##_##other##_vs(n, b, a, out); }  \
     static void T##_##op##_vs(int64_t n, const void *a, const void *b, void *out) { T##_##other##_sv(n, b, a, out); }
 
+/* The forms of a loop that takes a step for each operand: 1, or 0 for a scalar. */
+#define STEPPED_FORMS(name, loop)                                                                                      \
+    static void name##_vv(int64_t n, const void *a, const void *b, void *out) { loop(n, a, 1, b, 1, out); }            \
+    static void name##_sv(int64_t n, const void *a, const void *b, void *out) { loop(n, a, 0, b, 1, out); }            \
+    static void name##_vs(int64_t n, const void *a, const void *b, void *out) { loop(n, a, 1, b, 0, out); }
+
 #define ONE v_set(1.0f)
 
 TR_INLINE vf v_sign(vf x) {
@@ -113,15 +126,22 @@ TR_INLINE vf v_selu(vf x) {
     return v_mul(v_elu(x), v_select(v_less(x, v_zero()), v_set(1.75809934f), v_set(1.05070099f)));
 }
 
+/* Doubles hold such a quotient, and its product with y, exactly. */
+TR_INLINE float float_mod(float x, float y) {
+    double ratio = (double)x / y;
+    if (!(fabs(ratio) < 0x1p27 && fabsf(y) < INFINITY)) return fmodf(x, y);
+    return copysignf((float)(x - (double)(i32)ratio * y), x);
+}
+
 TR_INLINE float float_floor_mod(float x, float y) {
-    float rest = fmodf(x, y);
-    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+    float rest = float_mod(x, y), choices[2] = {rest, rest + y}; /* a branch would often be mispredicted */
+    return choices[(rest != 0) & ((rest < 0) != (y < 0))];
 }
 
 /* The smallest integer over -1 traps on x86, like a division by 0. */
 TR_INLINE i64 quotient(i64 x, i64 y) { return y == 0 || y == -1 ? (i64)(0 - (uint64_t)x) : x / y; }
 TR_INLINE i64 modulus(i64 x, i64 y) { return y == 0 || y == -1 ? 0 : x % y; }
-TR_INLINE int rounds_up(i64 x, i64 y) { return modulus(x, y) != 0 && (x < 0) != (y < 0); }
+TR_INLINE int rounds_up(i64 x, i64 y) { return (modulus(x, y) != 0) & ((x < 0) != (y < 0)); }
 TR_INLINE int shift_count(i64 count, int bits) { return count < 0 ? 0 : count >= bits ? bits - 1 : (int)count; }
 
 TR_INLINE uint64_t integer_power(uint64_t base, i64 exponent) {
@@ -135,43 +155,34 @@ TR_INLINE int same_text(str x, str y) {
     return x.length == y.length && (x.length == 0 || memcmp(x.data, y.data, (size_t)x.length) == 0);
 }
 
-/* An exponent's formula is the same in each form of loop, so a result does not depend on how the work is cut. */
-#define SMALL_POWERS(X)                                                                                                \
-    X(two, 2.0f, v_mul(x, x))                                                                                          \
-    X(three, 3.0f, v_mul(v_mul(x, x), x))                                                                              \
-    X(one, 1.0f, x)                                                                                                    \
-    X(four, 4.0f, v_mul(v_mul(x, x), v_mul(x, x)))                                                                     \
-    X(inverse, -1.0f, v_div(ONE, x))                                                                                   \
-    X(inverse_square, -2.0f, v_mul(v_div(ONE, x), v_div(ONE, x)))                                                      \
-    X(root, 0.5f, v_root(x))                                                                                           \
-    X(inverse_root, -0.5f, v_div(ONE, v_root(x)))
-
-/* Unlike sqrt, pow(x, 0.5) is positive at -0 and at minus infinity. */
-TR_INLINE vf v_root(vf x) { return v_select(v_equal(x, v_set(-INFINITY)), v_set(INFINITY), v_abs(v_sqrt(x))); }
-
-#define DEFINE_POWER(name, exponent, value) VECTOR_UNARY(power, name, f32, value)
-SMALL_POWERS(DEFINE_POWER)
-
-static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
-    float y = n ? *(const float *)b : 0;
-#define TRY_POWER(name, exponent, value)                                                                               \
-    if (y == exponent)                                                                                                 \
-        power_##name(n, a, out);                                                                                       \
-    else
-    SMALL_POWERS(TRY_POWER)
-    for (int64_t i = 0; i < n; i++)
-        ((float *)out)[i] = powf(((const float *)a)[i], y);
+/* Rounds a quotient down without dividing. Half a unit keeps the product clear of whole numbers. */
+TR_INLINE i64 floor_quotient(i64 x, i64 y, double inverse) {
+    if (y <= 0 || (uint64_t)x + (1ull << 48) >= 1ull << 49) return quotient(x, y) - rounds_up(x, y);
+    return (i64)(((double)x + 0.5) * inverse) - (x < 0);
 }
 
-#define POWER_BINARY(T, op, R, unused)                                                                                 \
-    static void f32_Pow_vv(int64_t n, const void *a, const void *b, void *out) {                                       \
-        for (int64_t i = 0; i < n; i++)                                                                                \
-            f32_Pow_vs(1, (const T *)a + i, (const T *)b + i, (R *)out + i);                                           \
+/* For an expression in x, y and their floored quotient q. */
+#define FLOORED_BINARY(T, op, R, value)                                                                                \
+    static TR_SHARED void T##_##op(int64_t n, const T *a, int a_step, const T *b, int b_step, T *out) {                \
+        double inverse = n && *b ? 1.0 / (double)*b : 0;                                                               \
+        for (int64_t i = 0; i < n; i++, a += a_step, b += b_step) {                                                    \
+            i64 x = *a, y = *b, q = b_step ? quotient(x, y) - rounds_up(x, y) : floor_quotient(x, y, inverse);         \
+            out[i] = (T)(value);                                                                                       \
+        }                                                                                                              \
     }                                                                                                                  \
-    static void f32_Pow_sv(int64_t n, const void *a, const void *b, void *out) {                                       \
-        for (int64_t i = 0; i < n; i++)                                                                                \
-            f32_Pow_vs(1, a, (const T *)b + i, (R *)out + i);                                                          \
-    }
+    STEPPED_FORMS(T##_##op, T##_##op)
+
+/* For an op that vectors would not speed up. */
+#define SCALAR_BINARY(T, op, R, value)                                                                                 \
+    static TR_SHARED void T##_##op(int64_t n, const T *a, int a_step, const T *b, int b_step, R *out) {                \
+        for (int64_t i = 0; i < n; i++, a += a_step, b += b_step) {                                                    \
+            T x = *a, y = *b;                                                                                          \
+            out[i] = (R)(value);                                                                                       \
+        }                                                                                                              \
+    }                                                                                                                  \
+    STEPPED_FORMS(T##_##op, T##_##op)
+
+#include "elementwise_long.h"
 
 /* The ops, as X(kind of loop, operand type, op, result type, expression). Each table is expanded twice: to define its
    loops, and to list them in the struct at the end of this file. The formatter would take `x * y` for a declaration. */
@@ -205,17 +216,17 @@ static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
     X(PLAIN, f32, IsInf, b8, fabsf(x) == INFINITY)                                                                     \
     X(PLAIN, f32, IsFinite, b8, fabsf(x) < INFINITY)                                                                   \
     X(CHAINED, f32, Erfc, f32, v_erfc(x))                                                                              \
-    X(PLAIN, f32, Sin, f32, sinf(x))                                                                                   \
-    X(PLAIN, f32, Cos, f32, cosf(x))                                                                                   \
-    X(PLAIN, f32, Tan, f32, tanf(x))                                                                                   \
-    X(PLAIN, f32, Asin, f32, asinf(x))                                                                                 \
-    X(PLAIN, f32, Acos, f32, acosf(x))                                                                                 \
-    X(PLAIN, f32, Atan, f32, atanf(x))                                                                                 \
-    X(PLAIN, f32, Sinh, f32, sinhf(x))                                                                                 \
-    X(PLAIN, f32, Cosh, f32, coshf(x))                                                                                 \
-    X(PLAIN, f32, Asinh, f32, asinhf(x))                                                                               \
-    X(PLAIN, f32, Acosh, f32, acoshf(x))                                                                               \
-    X(PLAIN, f32, Atanh, f32, atanhf(x))
+    X(LONG, f32, Sin, f32, 0)                                                                                          \
+    X(LONG, f32, Cos, f32, 0)                                                                                          \
+    X(LONG, f32, Tan, f32, 0)                                                                                          \
+    X(LONG, f32, Asin, f32, 0)                                                                                         \
+    X(LONG, f32, Acos, f32, 0)                                                                                         \
+    X(LONG, f32, Atan, f32, 0)                                                                                         \
+    X(LONG, f32, Sinh, f32, 0)                                                                                         \
+    X(LONG, f32, Cosh, f32, 0)                                                                                         \
+    X(LONG, f32, Asinh, f32, 0)                                                                                        \
+    X(LONG, f32, Acosh, f32, 0)                                                                                        \
+    X(LONG, f32, Atanh, f32, 0)
 
 #define INTEGER_UNARY(X, T)                                                                                            \
     X(PLAIN, T, Abs, T, x < 0 ? -x : x)                                                                                \
@@ -245,10 +256,14 @@ static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
     X(VECTOR, f32, DivNoNan, f32, v_select(v_equal(y, v_zero()), v_zero(), v_div(x, y)))                               \
     X(VECTOR, f32, MulNoNan, f32, v_select(v_equal(y, v_zero()), v_zero(), v_mul(x, y)))                               \
     X(VECTOR, f32, FloorDiv, f32, v_floor(v_div(x, y)))                                                                \
-    X(PLAIN, f32, Mod, f32, fmodf(x, y))                                                                               \
-    X(PLAIN, f32, FloorMod, f32, float_floor_mod(x, y))                                                                \
-    X(PLAIN, f32, Atan2, f32, atan2f(x, y))                                                                            \
-    X(POWER, f32, Pow, f32, 0)                                                                                         \
+    X(SCALAR, f32, Mod, f32, float_mod(x, y))                                                                          \
+    X(SCALAR, f32, FloorMod, f32, float_floor_mod(x, y))                                                               \
+    X(LONG, f32, Atan2, f32, 0)                                                                                        \
+    X(LONG, f32, TruncateDiv, f32, 0)                                                                                  \
+    X(LONG, f32, Xdivy, f32, 0)                                                                                        \
+    X(LONG, f32, Xlogy, f32, 0)                                                                                        \
+    X(LONG, f32, Xlog1py, f32, 0)                                                                                      \
+    X(LONG, f32, Pow, f32, 0)                                                                                          \
     COMPARISONS(X, f32)
 
 #define INTEGER_BINARY(X, T)                                                                                           \
@@ -262,17 +277,42 @@ static void f32_Pow_vs(int64_t n, const void *a, const void *b, void *out) {
     X(SYMMETRIC, T, BitwiseXor, T, x ^ y)                                                                              \
     X(PLAIN, T, LeftShift, T, (uint64_t)x << shift_count(y, 8 * sizeof x))                                             \
     X(PLAIN, T, RightShift, T, x >> shift_count(y, 8 * sizeof x))                                                      \
-    X(PLAIN, T, Div, T, quotient(x, y))                                                                                \
-    X(PLAIN, T, FloorDiv, T, quotient(x, y) - rounds_up(x, y))                                                         \
-    X(PLAIN, T, Mod, T, modulus(x, y))                                                                                 \
-    X(PLAIN, T, FloorMod, T, modulus(x, y) + (rounds_up(x, y) ? y : 0))                                                \
-    X(PLAIN, T, Pow, T, integer_power((uint64_t)x, y))                                                                 \
+    X(SCALAR, T, Div, T, quotient(x, y))                                                                               \
+    X(SCALAR, T, TruncateDiv, T, quotient(x, y))                                                                       \
+    X(FLOORED, T, FloorDiv, T, q)                                                                                      \
+    X(SCALAR, T, Mod, T, modulus(x, y))                                                                                \
+    X(FLOORED, T, FloorMod, T, (uint64_t)x - (uint64_t)q * (uint64_t)y)                                                \
+    X(SCALAR, T, Pow, T, integer_power((uint64_t)x, y))                                                                \
     COMPARISONS(X, T)
 
-#define UNARY(X) FLOAT_UNARY(X) INTEGER_UNARY(X, i32) INTEGER_UNARY(X, i64) X(PLAIN, b8, LogicalNot, b8, !x)
+/* NumPy has vector code for most other functions of doubles. */
+#define DOUBLE_UNARY(X)                                                                                                \
+    X(PLAIN, f64, Abs, f64, fabs(x))                                                                                   \
+    X(PLAIN, f64, Neg, f64, -x)                                                                                        \
+    X(PLAIN, f64, Square, f64, x * x)                                                                                  \
+    X(PLAIN, f64, Sqrt, f64, sqrt(x))                                                                                  \
+    X(PLAIN, f64, Rsqrt, f64, 1 / sqrt(x))                                                                             \
+    X(PLAIN, f64, Relu, f64, x < 0 ? 0 : x)                                                                            \
+    X(PLAIN, f64, IsNan, b8, x != x)                                                                                   \
+    X(PLAIN, f64, Erf, f64, erf(x))                                                                                    \
+    X(PLAIN, f64, Erfc, f64, erfc(x))
+
+#define DOUBLE_BINARY(X)                                                                                               \
+    X(SYMMETRIC, f64, Add, f64, x + y)                                                                                 \
+    X(PLAIN, f64, Sub, f64, x - y)                                                                                     \
+    X(SYMMETRIC, f64, Mul, f64, x * y)                                                                                 \
+    X(PLAIN, f64, Div, f64, x / y)                                                                                     \
+    X(SYMMETRIC, f64, Maximum, f64, (x > y) | (x != x) ? x : y)                                                        \
+    X(SYMMETRIC, f64, Minimum, f64, (x < y) | (x != x) ? x : y)                                                        \
+    X(SYMMETRIC, f64, SquaredDifference, f64, (x - y) * (x - y))                                                       \
+    X(SCALAR, f64, DivNoNan, f64, y == 0 ? 0 : x / y)                                                                  \
+    COMPARISONS(X, f64)
+
+#define UNARY(X) FLOAT_UNARY(X) DOUBLE_UNARY(X) INTEGER_UNARY(X, i32) INTEGER_UNARY(X, i64) X(PLAIN, b8, LogicalNot, b8, !x)
 
 #define BINARY(X)                                                                                                      \
     FLOAT_BINARY(X)                                                                                                    \
+    DOUBLE_BINARY(X)                                                                                                   \
     INTEGER_BINARY(X, i32)                                                                                             \
     INTEGER_BINARY(X, i64)                                                                                             \
     X(SYMMETRIC, b8, LogicalAnd, b8, (x != 0) & (y != 0))                                                              \
@@ -349,7 +389,23 @@ SELECT(u8)
 SELECT(uint16_t)
 SELECT(i32)
 SELECT(i64)
-SELECT(str)
+
+static void str_select(int64_t n, const uint8_t *which, const void *yes, const void *no, int form, void *out) {
+    const str *a = yes, *b = no;
+    for (int64_t i = 0; i < n; i++, a += !(form & EW_SCALAR_VECTOR), b += !(form & EW_VECTOR_SCALAR))
+        ((str *)out)[i] = *(which[i] ? a : b);
+}
+
+static void quantize(int64_t n, const float *a, const Levels *levels, float *out) {
+    for (int64_t i = 0; i < n; i += VL) {
+        vtail tail = v_tail(n - i < VL ? n - i : VL);
+        vf x = v_clamp(v_load_tail(a + i, tail), v_load(levels->bottom + i), v_load(levels->top + i));
+        x = v_mul(v_sub(x, v_load(levels->origin + i)), v_load(levels->scale + i));
+        x = levels->to_even ? v_round(x) : v_floor(v_add(v_sub(x, v_load(levels->zero + i)), v_set(0.5f)));
+        vf step = v_load(levels->step + i);
+        v_store_tail(out + i, v_select(v_equal(step, v_zero()), step, v_mul(x, step)), tail);
+    }
+}
 
 enum { f32_type = EW_FLOAT32, i32_type = EW_INT32, i64_type = EW_INT64, b8_type = EW_BOOL };
 enum { str_type = EW_STRING, u8_type = EW_UINT8, f64_type = EW_FLOAT64 };
@@ -362,5 +418,6 @@ const ElementwiseKernels TR_TABLE(elementwise_kernels) = {
     .unary = {UNARY(LIST_UNARY)},
     .binary = {BINARY(LIST_BINARY)},
     .select = {[1] = u8_select, [2] = uint16_t_select, [4] = i32_select, [8] = i64_select, [sizeof(str)] = str_select},
+    .quantize = quantize,
     .cast = {CASTS(LIST_CAST)},
 };

@@ -73,6 +73,10 @@
     X(FloorDiv)                                                                                                        \
     X(Mod)                                                                                                             \
     X(FloorMod)                                                                                                        \
+    X(TruncateDiv) \
+    X(Xdivy) \
+    X(Xlogy) \
+    X(Xlog1py) \
     X(Pow)                                                                                                             \
     X(Atan2)
 
@@ -86,10 +90,10 @@ enum { EW_BINARY_OPS(EW_NUMBER) EW_BINARY_COUNT };
 /* The order of the lists above: which ops give bool, and from where on an element takes many instructions. */
 #define ew_unary_gives_bool(op) ((op) >= EW_IsNan && (op) <= EW_IsFinite)
 #define ew_binary_gives_bool(op) ((op) >= EW_Equal && (op) <= EW_GreaterEqual)
-#define ew_unary_cost(op) ((op) >= EW_Sin ? 256 : (op) >= EW_Exp ? 16 : 2)
+#define ew_unary_cost(op) ((op) >= EW_Sin ? 48 : (op) >= EW_Exp ? 16 : 2)
 #define ew_binary_cost(op) ((op) >= EW_FloorDiv ? 32 : 2)
 
-enum { EW_FLOAT32, EW_INT32, EW_INT64, EW_BOOL, EW_STRING, EW_UINT8, EW_FLOAT64, EW_TYPES };
+enum { EW_FLOAT32, EW_INT32, EW_INT64, EW_FLOAT64, EW_BOOL, EW_STRING, EW_UINT8, EW_TYPES };
 enum { EW_ARITHMETIC_TYPES = EW_STRING + 1 };
 
 /* The form of a loop: bit i says that operand i is a scalar, a pointer to one element. */
@@ -99,11 +103,19 @@ typedef void (*UnaryLoop)(int64_t n, const void *a, void *out);
 typedef void (*BinaryLoop)(int64_t n, const void *a, const void *b, void *out);
 typedef void (*SelectLoop)(int64_t n, const uint8_t *which, const void *a, const void *b, int form, void *out);
 
+/* Rounds (clamp(x, bottom, top) - origin) * scale - zero, and multiplies by `step`. A step of 0 gives 0 even from NaN.
+   Each array has a number for each element, and a vector of slack. */
+typedef struct {
+    float *bottom, *top, *origin, *scale, *zero, *step;
+    int to_even; /* or else halves go up; it takes `zero` to be 0 */
+} Levels;
+
 /* A loop is NULL for a type that lacks it. Integer division by 0 and a negative integer power give some number. */
 typedef struct {
     UnaryLoop unary[EW_ARITHMETIC_TYPES][EW_UNARY_COUNT];
     BinaryLoop binary[EW_ARITHMETIC_TYPES][EW_BINARY_COUNT][EW_FORMS];
     SelectLoop select[17];              /* by the bytes of an element */
+    void (*quantize)(int64_t n, const float *a, const Levels *levels, float *out);
     UnaryLoop cast[EW_TYPES][EW_TYPES]; /* from, to */
 } ElementwiseKernels;
 

@@ -31,7 +31,9 @@ BINARY = {
 FLOAT_BINARY = {
     "RealDiv": np.divide, "FloorDiv": lambda x, y: np.floor(flushed(x / y)), "Atan2": np.arctan2,
     "Prelu": lambda x, y: np.where(x > 0, x, x * y), "DivNoNan": lambda x, y: np.where(y == 0, 0, x / y),
-    "MulNoNan": lambda x, y: np.where(y == 0, 0, x * y),
+    "MulNoNan": lambda x, y: np.where(y == 0, 0, x * y), "Xdivy": lambda x, y: np.where(x == 0, 0, x / y),
+    "Xlogy": lambda x, y: np.where(x == 0, 0, x * np.log(y)), "TruncateDiv": lambda x, y: np.trunc(x / y),
+    "Xlog1py": lambda x, y: np.where(x == 0, 0, x * np.log1p(y)),
 }  # fmt: skip
 INTEGER_BINARY = {
     "FloorDiv": np.floor_divide, "Div": lambda x, y: np.trunc(x / y), "TruncateDiv": lambda x, y: np.trunc(x / y),
@@ -185,3 +187,61 @@ def test_quantization():
     assert run_op("QuantizeAndDequantizeV2", x, -32.0, 1.0, range_given=True).tolist() == [-1, 0, 0.25, 31.75]
     levels, low, high = run_op("QuantizeV2", x, 0.0, 63.75, T="quint8", outputs=3)
     assert run_op("Dequantize", levels, low, high).tolist() == [0, 0, 0.25, 63.75]
+
+
+def test_angles_of_any_size(isa, rng):
+    near_zeros = np.arange(1, 80000, 7) * np.pi / 2
+    x = np.concatenate([near_zeros, rng.normal(size=3000) * 10 ** rng.uniform(0, 9, 3000)]).astype(np.float32)
+    for name in ("Sin", "Cos", "Tan", "Atan", "Asinh", "Acosh"):
+        assert_allclose(run_op(name, x), UNARY[name](x.astype(np.float64)), rtol=4e-7, err_msg=name)
+    for name in ("Sin", "Tan", "Asin", "Atan", "Sinh", "Asinh", "Atanh"):
+        assert np.signbit(run_op(name, [0.0, -0.0])).tolist() == [False, True], name
+
+
+def test_any_powers_and_remainders(isa, rng):
+    x = np.float32(np.concatenate([np.repeat(SPECIAL, 15), 10 ** rng.uniform(-8, 8, 4000), rng.uniform(0.5, 2, 4000)]))
+    y = np.float32(np.concatenate([np.tile(SPECIAL, 15), rng.uniform(-5, 5, 4000), rng.uniform(-120, 120, 4000)]))
+    expected = np.power(x.astype(np.float64), y).astype(np.float32)
+    assert_allclose(run_op("Pow", x, y), expected, rtol=4e-7, atol=2e-38)
+    assert_array_equal(run_op("Mod", x, y), np.fmod(x, y))
+    assert_array_equal(run_op("FloorMod", x, y), np.mod(x, y))
+    assert_allclose(run_op("Atan2", y, np.log(x)), np.arctan2(y, np.log(x), dtype=np.float64), rtol=4e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_division_by_one_integer(isa, rng, dtype):
+    limits = np.iinfo(dtype)
+    x = rng.integers(limits.min, limits.max, 2000, dtype) >> rng.integers(0, limits.bits, 2000, dtype)
+    for y in map(dtype, [1, 3, 49, 1000003, -7, limits.max, limits.min]):
+        values = np.concatenate([x, x // y * y, x // y * y - 1])
+        assert_array_equal(run_op("FloorDiv", values, y), values // y, strict=True)
+        assert_array_equal(run_op("FloorMod", values, y), values % y, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.int64])
+def test_population_count(rng, dtype):
+    x = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (3, 50), dtype)
+    expected = np.unpackbits(x.view(np.uint8)).reshape(3, 50, -1).sum(-1)
+    assert_array_equal(run_op("PopulationCount", x), expected)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (5,), (301, 3), (3, 300), (9, 40, 16)])
+def test_fake_quantization_of_channels(isa, rng, shape):
+    x = rng.normal(size=shape).astype(np.float32) * 40
+    steps = 2.0 ** rng.integers(-3, 0, shape[-1])
+    low = -rng.integers(0, 256, shape[-1]) * steps
+    high = low + 255 * steps
+    low[0] = high[0] = 0
+    nudge = steps / 4 * (low != high)
+    result = run_op("FakeQuantWithMinMaxVarsPerChannel", x, *np.float32([low + nudge, high + nudge]), threads=2)
+    assert_array_equal(result, np.floor(np.clip(x, low, high) / steps + 0.5) * steps)
+
+
+@pytest.mark.parametrize("round_mode", ["HALF_TO_EVEN", "HALF_UP"])
+@pytest.mark.parametrize("bounds", [(-1.0, 3.0), (-3.0, 1.0), (0.0, 2.0), (1.0, 2.0)])
+@pytest.mark.parametrize("signed_input", [False, True])
+def test_one_given_range_rounds_as_a_range_for_each_row(isa, rng, round_mode, bounds, signed_input):
+    x = np.float32([[*SPECIAL, *rng.normal(size=600) * 2]])
+    attrs = {"range_given": True, "round_mode": round_mode, "signed_input": signed_input}
+    expected = run_op("QuantizeAndDequantizeV2", x, *([bound] for bound in bounds), axis=0, **attrs)
+    assert_array_equal(run_op("QuantizeAndDequantizeV2", x, *bounds, **attrs), expected)

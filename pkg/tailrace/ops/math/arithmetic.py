@@ -1,6 +1,5 @@
 """Elementwise ops: arithmetic, activations, comparisons, selection and casts."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from tailrace.errors import InvalidArgumentError
 from tailrace.ops.definition import Rule, op
 from tailrace.ops.facts import broadcasts, like_first
 from tailrace.ops.math import facts
-from tailrace.ops.numeric import FLOAT, INEXACT, INTEGER, NUMBER, REAL, SIGNED, compute, each_float, kind_of, widened
+from tailrace.ops.numeric import FLOAT, INEXACT, INTEGER, NUMBER, REAL, SIGNED, compute, kind_of, widened
 
 LOOPS: dict[str, str] = {}  # the loop of simd/elementwise.h that runs each op
 
@@ -55,7 +54,12 @@ def _elu(x: Array) -> Array:
 
 
 def _population_count(x: Array) -> Any:
-    return np.unpackbits(x.ravel().view(np.uint8)).reshape(*x.shape, 8 * x.itemsize).sum(axis=-1)
+    """Sums of 2, 4 and 8 bits, side by side. A product then adds up the bytes in the highest."""
+    bits = x.ravel().view(f"u{x.itemsize}")
+    pairs, fours, eights, ones = (bits.dtype.type(np.iinfo(bits.dtype).max // each) for each in (3, 5, 17, 255))
+    bits = bits - (bits >> 1 & pairs)
+    bits = (bits & fours) + (bits >> 2 & fours)
+    return ((bits + (bits >> 4) & eights) * ones >> 8 * (x.itemsize - 1)).reshape(x.shape)
 
 
 unary("Abs", REAL, np.abs)
@@ -84,8 +88,8 @@ unary("Tanh", INEXACT, np.tanh)
 unary("Asinh", INEXACT, np.arcsinh)
 unary("Acosh", INEXACT, np.arccosh)
 unary("Atanh", INEXACT, np.arctanh)
-unary("Erf", FLOAT, each_float(math.erf))
-unary("Erfc", FLOAT, each_float(math.erfc))
+unary("Erf", FLOAT, lambda x: native.apply("Erf", x))
+unary("Erfc", FLOAT, lambda x: native.apply("Erfc", x))
 unary("Sigmoid", INEXACT, lambda x: 1 / (1 + np.exp(-x)))
 unary("Relu", REAL, lambda x: np.maximum(x, 0))
 unary("Relu6", REAL, lambda x: np.clip(x, 0, 6))

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._core.kernels.math.levels import FakeQuantize, QuantizeAndDequantize
+from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import Array, numpy_dtype
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.definition import op
+from tailrace.ops.definition import native_op, op
+from tailrace.ops.facts import like_first
 from tailrace.ops.numeric import FLOAT, INTEGER, axis_index, scalar_integer, widened
 
 _MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
@@ -51,34 +54,21 @@ def nudged_range(low: Array, high: Array, num_bits: int, narrow_range: bool) -> 
     return (first - zero) * step, (last - zero) * step
 
 
-def _fake_quantize(x: Array, low: Array, high: Array, num_bits: int, narrow_range: bool) -> Array:
-    bottom, top = nudged_range(low, high, num_bits, narrow_range)
-    steps, half = np.float32(2**num_bits - 1 - narrow_range), np.float32(0.5)
-    step, inverse = (high - low) / steps, steps / (high - low)
-    shifted = np.maximum(np.minimum(widened(x, FLOAT), top), bottom) - bottom
-    levels = np.floor(shifted * inverse - np.floor(half - bottom * inverse) + half)
-    return np.where((low == 0) & (high == 0), 0, levels * step).astype(np.float32)
-
-
-@op("FakeQuantWithMinMaxArgs", outputs="float32")
-def fake_quant_args(
-    x: Array, *, min: float = -6.0, max: float = 6.0, num_bits: int = 8, narrow_range: bool = False
-) -> Array:
+@native_op("FakeQuantWithMinMaxArgs", inputs=1, outputs="float32", facts=like_first)
+def fake_quant_args(*, min: float = -6.0, max: float = 6.0, num_bits: int = 8, narrow_range: bool = False) -> Kernel:
     if not min < max:
         raise InvalidArgumentError(f"min must be below max, but they are {min} and {max}")
-    return _fake_quantize(x, np.array(min, np.float32), np.array(max, np.float32), num_bits, narrow_range)
+    return FakeQuantize(num_bits, narrow_range, False, min, max)
 
 
-@op("FakeQuantWithMinMaxVars", outputs="float32")
-def fake_quant_vars(x: Array, low: Array, high: Array, *, num_bits: int = 8, narrow_range: bool = False) -> Array:
-    if low.ndim or high.ndim:
-        raise InvalidArgumentError("the minimum and the maximum must be scalars")
-    return _fake_quantize(x, low, high, num_bits, narrow_range)
+@native_op("FakeQuantWithMinMaxVars", inputs=3, outputs="float32", facts=like_first)
+def fake_quant_vars(*, num_bits: int = 8, narrow_range: bool = False) -> Kernel:
+    return FakeQuantize(num_bits, narrow_range, False)
 
 
-@op("FakeQuantWithMinMaxVarsPerChannel", outputs="float32")
-def fake_quant_channels(x: Array, low: Array, high: Array, *, num_bits: int = 8, narrow_range: bool = False) -> Array:
-    return _fake_quantize(x, *_ranges(x, low, high, axis_index(-1, x.ndim)), num_bits, narrow_range)
+@native_op("FakeQuantWithMinMaxVarsPerChannel", inputs=3, outputs="float32", facts=like_first)
+def fake_quant_channels(*, num_bits: int = 8, narrow_range: bool = False) -> Kernel:
+    return FakeQuantize(num_bits, narrow_range, True)
 
 
 def _symmetric_scale(low: Array, high: Array, first: Any, last: Any) -> tuple[Array, Array]:
@@ -89,7 +79,17 @@ def _symmetric_scale(low: Array, high: Array, first: Any, last: Any) -> tuple[Ar
     return np.minimum(from_low, from_high), from_low < from_high
 
 
-@op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
+def _given_range_kernel(
+    *, signed_input: bool, num_bits: int, range_given: bool, round_mode: str, narrow_range: bool, axis: int
+) -> Kernel | None:
+    """For one range that is given, as a trained network's activations have."""
+    if not range_given or axis != -1 or not 1 < num_bits <= 16 or round_mode not in ("HALF_TO_EVEN", "HALF_UP"):
+        return None
+    first = narrow_range - 2 ** (num_bits - 1) if signed_input else 0
+    return QuantizeAndDequantize(first, 2 ** (num_bits - signed_input) - 1, round_mode == "HALF_TO_EVEN")
+
+
+@op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4", kernel=_given_range_kernel, facts=like_first)
 def quantize_and_dequantize(
     x: Array,
     low: Array,

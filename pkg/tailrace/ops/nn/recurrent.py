@@ -1,14 +1,15 @@
 """The fused cells of recurrent networks, and the greedy decoder of CTC."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tailrace.dtypes import Array
+from tailrace.dtypes import Array, numpy_dtype
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.builder import Builder, Value
+from tailrace.ops.builder import Builder, FlowBuilder, Value, counted_loop, integers, require, size_along
 from tailrace.ops.definition import composite_op, op
-from tailrace.ops.numeric import FLOAT, require_rank, scalar_integer, widened
+from tailrace.ops.numeric import require_rank
 
 _LSTM_OUTPUTS = "i:T cs:T f:T o:T ci:T co:T h:T"
 
@@ -27,72 +28,85 @@ def gru_cell(build: Builder, x: Value, h: Value, *parameters: Value) -> Sequence
     return reset, update, candidate, build("AddV2", build("Mul", update, build("Sub", h, candidate)), candidate)
 
 
+class _Lstm(NamedTuple):
+    order: str  # of the gates in the weights: input, candidate, forget and output
+    forget_bias: float
+    clip: float
+    peepholes: Sequence[Value]  # three or none
+
+    def step(self, build: Builder, gates: Sequence[Value], cell: Value) -> list[Value]:
+        def number(value: float) -> Value:
+            return build.constant(np.array(value, numpy_dtype(str(cell.dtype))))
+
+        def gate(summed: Value, state: Value, peephole: int) -> Value:
+            if self.peepholes:
+                summed = build("AddV2", summed, build("Mul", state, self.peepholes[peephole]))
+            return build("Sigmoid", summed)
+
+        i, candidate, f, o = (gates[self.order.index(name)] for name in "icfo")
+        i, candidate = gate(build("_SameShape", i, cell), cell, 0), build("Tanh", candidate)
+        f = gate(build("AddV2", f, number(self.forget_bias)) if self.forget_bias else f, cell, 1)
+        cell = build("AddV2", build("Mul", i, candidate), build("Mul", f, cell))
+        if self.clip > 0:
+            cell = build("Maximum", build("Minimum", cell, number(self.clip)), number(-self.clip))
+        o, squashed = gate(o, cell, 2), build("Tanh", cell)
+        return [i, cell, f, o, candidate, squashed, build("Mul", o, squashed)]
+
+    def scan(self, build: FlowBuilder, length: Value, x: Value, states: Sequence[Value], *dense: Value) -> list[Value]:
+        """The product with x is made for all steps at once. The results of the steps from `length` on are zeros."""
+        (weights, bias), typed = dense, {"element_dtype": x.dtype}
+        zero, one, any_shape = (integers(build, number) for number in (0, 1, -1))
+        x = build("EnsureShape", x, shape=(None, None, None))
+        length = build("EnsureShape", length, shape=())
+        is_within = build("LessEqual", length, size_along(build, x, 0, str(length.dtype)))
+        is_count = build("GreaterEqual", length, integers(build, 0, length.dtype))
+        require(build, build("LogicalAnd", is_count, is_within), "seq_len_max must be from 0 to the length of x")
+        require(build, build("Equal", size_along(build, x, 1), size_along(build, states[1], 0)), "the batches differ")
+        count, units = build("Cast", length, DstT="int32"), build("FloorDiv", build("Size", bias), integers(build, 4))
+        sizes = build("Pack", any_shape, units)
+        weights, recurrent = build.add("SplitV", weights, sizes, zero, num_split=2, Tlen="int32")
+        used = build("Slice", x, integers(build, [0, 0, 0]), build("Pack", count, any_shape, any_shape))
+        products = build("BiasAdd", build("BatchMatMulV2", used, weights), bias)
+        listed = build("TensorListFromTensor", products, any_shape, **typed)
+
+        def body(time: Value, cell: Value, h: Value, *lists: Value) -> list[Value]:
+            item = build("TensorListGetItem", listed, time, any_shape, **typed)
+            summed = build("AddV2", build("MatMul", h, recurrent), item)
+            results = self.step(build, build.add("Split", one, summed, num_split=4, T=x.dtype), cell)
+            written = [build("TensorListSetItem", each, time, result) for each, result in zip(lists, results)]
+            return [results[1], results[6], *written]
+
+        shape, steps = build("Shape", build("_SameShape", *states)), size_along(build, x, 0)
+        lists = [build("TensorListReserve", shape, steps, **typed) for _ in _LSTM_OUTPUTS.split()]
+        ends = counted_loop(build, count, body, [*states, *lists])
+        return [build("TensorListStack", each, shape, **typed) for each in ends[2:]]
+
+
 @composite_op("LSTMBlockCell", inputs=8, outputs=_LSTM_OUTPUTS)
 def lstm_cell(
-    build: Builder,
-    x: Value,
-    cell: Value,
-    h: Value,
-    *parameters: Value,
-    T: str,
-    forget_bias: float = 1.0,
-    cell_clip: float = 3.0,
-    use_peephole: bool = False,
+    build: Builder, *inputs: Value, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
 ) -> Sequence[Value]:
-    def number(value: float) -> Value:
-        return build.constant(np.array(value, T))
-
-    def gate(summed: Value, state: Value, peephole: Value) -> Value:
-        return build("Sigmoid", build("AddV2", summed, build("Mul", state, peephole)) if use_peephole else summed)
-
-    weights, peep_in, peep_forget, peep_out, bias = parameters
-    i, candidate, f, o = _gates(build, x, h, weights, bias, 4)
-    i, candidate = gate(build("_SameShape", i, cell), cell, peep_in), build("Tanh", candidate)
-    f = gate(build("AddV2", f, number(forget_bias)), cell, peep_forget)
-    cell = build("AddV2", build("Mul", i, candidate), build("Mul", f, cell))
-    if cell_clip > 0:
-        cell = build("Maximum", build("Minimum", cell, number(cell_clip)), number(-cell_clip))
-    o, squashed = gate(o, cell, peep_out), build("Tanh", cell)
-    return i, cell, f, o, candidate, squashed, build("Mul", o, squashed)
+    x, cell, h, weights, *peepholes, bias = inputs
+    lstm = _Lstm("icfo", forget_bias, cell_clip, peepholes if use_peephole else ())
+    return lstm.step(build, _gates(build, x, h, weights, bias, 4), cell)
 
 
-def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
-
-
-def _unroll(inputs: Sequence[Array], order: str, forget_bias: float, clip: float, peeks: bool) -> list[Array]:
-    """`order` is that of the gates in the weights: input, candidate, forget and output."""
-    length, sequence, *others = inputs
-    x, cell, h, weights, *peepholes, bias = (widened(item, FLOAT) for item in (sequence, *others))
-    (steps, batch, features), size = require_rank(x, 3, "x").shape, require_rank(cell, 2, "cs_prev").shape[1]
-    count = scalar_integer(length, "seq_len_max")
-    shapes = [item.shape for item in (cell, h, weights, bias)]
-    if shapes != [(batch, size), (batch, size), (features + size, 4 * size), (4 * size,)] or not 0 <= count <= steps:
-        raise InvalidArgumentError("the shapes of the states, the weights and the bias, or seq_len_max, do not suit x")
-    peep_in, peep_forget, peep_out = peepholes if peeks else (0, 0, 0)
-    results = np.zeros((7, steps, batch, size), sequence.dtype)
-    for step, projected in enumerate(x[:count] @ weights[:features] + bias):
-        gates = dict(zip(order, np.split(projected + h @ weights[features:], 4, 1)))
-        i, f = _sigmoid(gates["i"] + cell * peep_in), _sigmoid(gates["f"] + forget_bias + cell * peep_forget)
-        candidate = np.tanh(gates["c"])
-        cell = i * candidate + f * cell
-        cell = cell.clip(-clip, clip) if clip > 0 else cell
-        o, squashed = _sigmoid(gates["o"] + cell * peep_out), np.tanh(cell)
-        h = o * squashed
-        results[:, step] = i, cell, f, o, candidate, squashed, h
-    return list(results)
-
-
-@op("BlockLSTM", outputs=_LSTM_OUTPUTS)
+@composite_op("BlockLSTM", inputs=9, outputs=_LSTM_OUTPUTS)
 def block_lstm(
-    *inputs: Array, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
-) -> list[Array]:
-    return _unroll(inputs, "icfo", forget_bias, cell_clip, use_peephole)
+    build: FlowBuilder, *inputs: Value, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: bool = False
+) -> Sequence[Value]:
+    length, x, cell, h, weights, *peepholes, bias = inputs
+    lstm = _Lstm("icfo", forget_bias, cell_clip, peepholes if use_peephole else ())
+    return lstm.scan(build, length, x, (cell, h), weights, bias)
 
 
-@op("BlockLSTMV2", outputs=_LSTM_OUTPUTS)
-def block_lstm_v2(*inputs: Array, cell_clip: float = 0.0, use_peephole: bool = False) -> list[Array]:
-    return _unroll(inputs, "ifco", 0, cell_clip, use_peephole)
+@composite_op("BlockLSTMV2", inputs=9, outputs=_LSTM_OUTPUTS)
+def block_lstm_v2(
+    build: FlowBuilder, *inputs: Value, cell_clip: float = 0.0, use_peephole: bool = False
+) -> Sequence[Value]:
+    length, x, cell, h, weights, *peepholes, bias = inputs
+    lstm = _Lstm("ifco", 0, cell_clip, peepholes if use_peephole else ())
+    return lstm.scan(build, length, x, (cell, h), weights, bias)
 
 
 @op("CTCGreedyDecoder", outputs="decoded_indices:int64 decoded_values:int64 decoded_shape:int64 log_probability:T")

@@ -28,7 +28,7 @@ def fuse_elementwise(block: Block) -> None:
     for node in block.nodes:
         for inner in node.blocks:
             fuse_elementwise(inner)
-    nodes = [node for node in block.nodes if node.definition and node.definition.module == "math.arithmetic"]
+    nodes = [node for node in block.nodes if _is_elementwise(node)]
     made = {
         value for node in (*nodes, *(node for node in block.nodes if node.op in _CUTTING)) for value in node.outputs
     }
@@ -51,6 +51,10 @@ def fuse_elementwise(block: Block) -> None:
             block.append(item.nodes[0])
         else:
             block.append(fused_node(item.nodes, terms, cuts))
+
+
+def _is_elementwise(node: Node) -> bool:
+    return node.definition is not None and (node.definition.module == "math.arithmetic" or node.op == "_SameShape")
 
 
 def _may_fill(value: Value, node: Node) -> bool:

@@ -12,7 +12,7 @@ from tailrace.ops.definition import find_op
 from tailrace.ops.math.arithmetic import LOOPS
 from tailrace.ops.math.fused import Cut, Instruction, Source
 
-_DIVISIONS = ("Div", "FloorDiv", "Mod", "FloorMod")
+_DIVISIONS = ("Div", "TruncateDiv", "FloorDiv", "Mod", "FloorMod")
 _MOST_TERMS = 8
 _MOST_AXES = 8
 _MOST_NAMED = 4  # ops in a step's label
@@ -52,6 +52,8 @@ def _spell(node: Node) -> list[Term]:
         return [Term("Add", inputs, "bias")]
     if op == "LeakyRelu" and inputs[0].dtype == "float32" and isinstance(attrs["alpha"], float):
         return [Term("Prelu", [*inputs, constant(np.array(attrs["alpha"], np.float32))])]
+    if op == "_SameShape":
+        return [Term("Select", [constant(np.array(True)), *inputs], "rows")]
     if op == "AddN" and 1 < len(inputs) <= _MOST_TERMS:
         return [Term("Add", inputs[:2], "same"), *(Term("Add", [None, value], "same") for value in inputs[2:])]
     if op == "ClipByValue" and all(bound.is_constant and not bound.shape for bound in inputs[1:]):
