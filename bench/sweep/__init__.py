@@ -1,0 +1,1 @@
+"""Times every op beside TensorFlow. `python -m bench.sweep --help` says how."""
