@@ -1,7 +1,7 @@
 """Where the time of a call goes."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -25,6 +25,11 @@ class StepProfile(NamedTuple):
     bytes: int  # of its inputs and outputs
 
     @property
+    def in_numpy(self) -> bool:
+        """Whether a built-in op had no native kernel for these inputs."""
+        return self.kernel.partition(":")[0] == "NumPy"
+
+    @property
     def gflops(self) -> float:
         return self.flops / max(self.seconds, 1e-9) / 1e9
 
@@ -44,10 +49,11 @@ class Profile(NamedTuple):
 
     def by_op(self) -> dict[str, float]:
         """Seconds, the largest first."""
-        totals: Counter[str] = Counter()
-        for step in self.steps:
-            totals[step.op] += step.seconds  # type: ignore[assignment]
-        return dict(totals.most_common())
+        return _by_op(self.steps)
+
+    def numpy_ops(self) -> dict[str, float]:
+        """As `by_op`, for the steps that NumPy served. These hold the GIL, and run on one thread."""
+        return _by_op(step for step in self.steps if step.in_numpy)
 
     def trace(self) -> dict[str, Any]:
         """For chrome://tracing and Perfetto, as JSON. A step in a loop is one event of its total time."""
@@ -58,7 +64,8 @@ class Profile(NamedTuple):
             about = {"kernel": step.kernel, "calls": step.calls, "shapes": _shapes(step)}
             times = {"ph": "X", "ts": start * 1e6, "dur": step.seconds * 1e6, "pid": 0, "tid": 0}
             events.append({"name": step.name, "cat": step.op, "args": about, **times})
-        return {"traceEvents": events}
+        shares = {op: seconds / max(self.seconds, 1e-12) for op, seconds in self.numpy_ops().items()}
+        return {"traceEvents": events, "otherData": {"numpy_ops": shares}}
 
     def table(self, top: int | None = 20) -> str:
         def share(seconds: float) -> str:
@@ -71,10 +78,20 @@ class Profile(NamedTuple):
             rate = f"{step.gflops:.1f} GFLOP/s" if step.flops else f"{step.gigabytes_per_second:.1f} GB/s"
             lines.append(f"{share(step.seconds)}  {step.calls:6}  {rate:>14}  {step.name}")
             lines.append(f"{'':42}{step.op} ({step.kernel}): {_shapes(step)}")
+        if in_numpy := self.numpy_ops():
+            lines += ["", f"NumPy served {sum(in_numpy.values()) / max(self.seconds, 1e-12):.1%} of the time:"]
+            lines += [f"{share(seconds)}  {op}" for op, seconds in in_numpy.items()][:top]
         return "\n".join(map(printable, lines))
 
     def __str__(self) -> str:
         return self.table()
+
+
+def _by_op(steps: Iterable[StepProfile]) -> dict[str, float]:
+    totals: Counter[str] = Counter()
+    for step in steps:
+        totals[step.op] += step.seconds  # type: ignore[assignment]
+    return dict(totals.most_common())
 
 
 def _shapes(step: StepProfile) -> str:

@@ -85,6 +85,11 @@ def _code(title: str, code: str) -> Iterator[str]:
     yield from code.split("\n")
 
 
+def _counts(ops: dict[str, int]) -> Iterator[str]:
+    counts = ", ".join(f"{op}\N{NO-BREAK SPACE}{count}" for op, count in ops.items())
+    return (f"  {line}".replace("\N{NO-BREAK SPACE}", " ") for line in textwrap.wrap(counts, 100))
+
+
 def _model_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"format:   {facts['format']}" + (f" ({facts['producer']})" if facts.get("producer") else "")
     yield "size:     {:,} bytes, {elements:,} weights in {tensors:,} tensors".format(facts["bytes"], **facts["weights"])
@@ -104,8 +109,7 @@ def _model_lines(facts: dict[str, Any]) -> Iterator[str]:
     if "layers" in facts:
         yield from ("", *_layer_lines(facts["layers"]))
     yield from ("", "ops") if facts["ops"] else ()
-    counts = ", ".join(f"{op}\N{NO-BREAK SPACE}{count}" for op, count in facts["ops"].items())
-    yield from (f"  {line}".replace("\N{NO-BREAK SPACE}", " ") for line in textwrap.wrap(counts, 100))
+    yield from _counts(facts["ops"])
     yield from ("", "tables") if facts["tables"] else ()
     for name, table in facts["tables"].items():
         yield f"  {name}  {table['size']:,} of {table['keys']} to {table['values']}"
@@ -119,4 +123,7 @@ def _model_lines(facts: dict[str, Any]) -> Iterator[str]:
         yield from ("", "This model has no signature and no function to call.")
     elif not facts["missing_ops"] and not facts["unsupported_dtypes"]:
         yield from ("", "All of these ops are built in or registered.")
+    if facts["numpy_ops"]:
+        yield "NumPy serves these steps of a call, and `tailrace profile` gives their share of its time:"
+        yield from _counts(facts["numpy_ops"])
     yield from _code("To run it from Python:", facts["snippet"]) if facts["snippet"] else ()

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from tailrace._core.runtime.recorder import Recorder
 from tailrace.cli.call import Call
-from tailrace.cli.samples import find_samples, guesses
+from tailrace.cli.samples import Sample, arrays_of, find_samples, guesses
 from tailrace.cli.skeletons import skeleton
 from tailrace.dtypes import TensorSpec, dtype_name
 from tailrace.errors import InvalidArgumentError, ModelFormatError, TailraceError
@@ -120,10 +121,19 @@ def _layer(layer: LayerSummary) -> dict[str, Any]:
     }
 
 
-def _snippet(call: Call, options: dict[str, Any]) -> str:
-    samples = next(guesses(call.inputs))
-    with suppress(TailraceError):  # the first guess still shows the form of a call
+def _try_call(call: Call) -> tuple[dict[str, Sample], dict[str, int] | None]:
+    """Made-up inputs, and how many steps of each op NumPy serves in a call with them, if one succeeds."""
+    recorder = Recorder()
+    try:
         samples = find_samples(call, {}, small=True)
+        call.runner.run(*call.request(arrays_of(samples)), None, recorder)
+    except TailraceError:  # the first guess still shows the form of a call
+        return next(guesses(call.inputs)), None
+    in_python = (step for step, _, _, ran_in_python, *_ in recorder.samples() if ran_in_python)
+    return samples, dict(Counter(step.op for step in in_python if not step.function.foreign).most_common())
+
+
+def _snippet(samples: dict[str, Sample], options: dict[str, Any]) -> str:
     arguments = [repr(options["model"]), *(f"{name}={value!r}" for name, value in options.items() if name != "model")]
     return "\n".join(
         [
@@ -157,6 +167,7 @@ def model_facts(model: Model, options: dict[str, Any]) -> dict[str, Any]:
         options = {**options, "signature": shown.name}
     lacking = [call for call in traces if _may_lack_ops(call)]
     missing = {op: about for call in (*lacking, *calls.values()) for op, about in _missing_ops(call).items()}
+    samples, numpy_ops = ({}, None) if shown is None else _try_call(shown)
     return {
         **model.metadata,
         "bytes": sum(each.size_read() for each in files),
@@ -180,7 +191,8 @@ def model_facts(model: Model, options: dict[str, Any]) -> dict[str, Any]:
         },
         "missing_ops": missing,
         "unsupported_dtypes": unsupported,
-        "snippet": shown and _snippet(shown, options),
+        "numpy_ops": numpy_ops,
+        "snippet": shown and _snippet(samples, options),
     }
 
 

@@ -323,8 +323,10 @@ cdef inline bint in_range(int64_t index, int64_t limit) noexcept nogil:
 
 
 cdef int check_indices(const int64_t* indices, int64_t count, int64_t limit) except -1 nogil:
-    cdef int64_t i
-    for i in range(count):
+    cdef int64_t i, signs = 0
+    for i in range(count):  # in vectors; only a failure is then looked for
+        signs |= indices[i] | (limit - 1 - indices[i])
+    for i in range(count if signs < 0 else 0):
         if not in_range(indices[i], limit):
             fail("indices[{}] = {} is not in [0, {})", i, indices[i], limit)
     return 0
@@ -336,6 +338,18 @@ cdef const int64_t* checked_indices(Call* call, const Tensor* tensor, int64_t li
     return indices
 
 
+cdef bint place_pairs(
+    int64_t* positions, const int64_t* pairs, int64_t count, int64_t rows, int64_t columns
+) noexcept nogil:
+    """False if one is out of range."""
+    cdef int64_t i
+    for i in range(count):
+        if not in_range(pairs[2 * i], rows) or not in_range(pairs[2 * i + 1], columns):
+            return False
+        positions[i] = pairs[2 * i] * columns + pairs[2 * i + 1]
+    return True
+
+
 cdef const int64_t* checked_positions(
     Call* call, const Tensor* tensor, int64_t count, int64_t depth, const Shape* shape, bint lenient
 ) except NULL nogil:
@@ -343,7 +357,12 @@ cdef const int64_t* checked_positions(
     if depth > shape.rank:
         fail("the indices address {} axes, but the tensor has {}", depth, shape.rank)
     cdef const int64_t* indices = read_indices(call, tensor)
+    if depth == 1 and not lenient:
+        check_indices(indices, count, shape.dims[0])
+        return indices
     cdef int64_t* positions = <int64_t*>scratch(call, count, sizeof(int64_t))
+    if depth == 2 and place_pairs(positions, indices, count, shape.dims[0], shape.dims[1]):
+        return positions
     for i in range(count):
         position = 0
         for axis in range(depth):

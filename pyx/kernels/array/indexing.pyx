@@ -1,7 +1,7 @@
 """Kernels that pick elements by index, and those that find indices."""
 
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from tailrace._core.kernels.array.copying cimport (
     CopyKernel,
@@ -19,29 +19,29 @@ from tailrace._core.runtime.kernel cimport (
     int_at,
     new_matrix,
     new_output,
-    new_vector,
     normal_axis,
     read_int,
     require_rank,
     scratch,
-    set_int,
     view_output,
 )
-from tailrace._core.runtime.pacing cimport pace_at
+from tailrace._core.runtime.pacing cimport pace
 from tailrace._core.runtime.tensor cimport (
     BOOL,
     FLOAT32,
     INT32,
     INT64,
     MAX_RANK,
-    STRING,
     Shape,
-    Span,
     Tensor,
     dims_product,
     fail,
     item_size,
 )
+
+
+cdef extern from "simd/bits.h" nogil:
+    int first_bit(uint64_t bits)
 
 
 cdef class Gather(CopyKernel):
@@ -154,13 +154,45 @@ cdef class DynamicPartition(CopyKernel):
         return DONE
 
 
+cdef class BandPart(Kernel):
+    """Zeros outside a band of diagonals. A negative count keeps that whole side."""
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* x = call.inputs[0]
+        if x.shape.rank < 2:
+            fail("the input must have at least two axes, but has {}", x.shape.rank)
+        require_rank(call.inputs[1], 0, "num_lower")
+        require_rank(call.inputs[2], 0, "num_upper")
+        cdef int64_t rows = x.shape.dims[x.shape.rank - 2], columns = x.shape.dims[x.shape.rank - 1]
+        cdef int64_t lower = read_int(call.inputs[1], "num_lower"), upper = read_int(call.inputs[2], "num_upper")
+        if lower > rows or upper > columns:
+            fail("num_lower and num_upper must be at most {} and {}", rows, columns)
+        cdef char* target = new_output(call, 0, x.dtype, &x.shape)
+        cdef int64_t i, begin, end, row = 0, work = 0, item = item_size(x.dtype), run = columns * item
+        for i in range(x.size // max(columns, 1)):
+            pace(&work, run)
+            begin = item * (0 if lower < 0 else min(max(row - lower, 0), columns))
+            end = item * (columns if upper < 0 else min(row + upper + 1, columns))
+            memset(target + i * run, 0, begin)
+            memcpy(target + i * run + begin, x.data + i * run + begin, end - begin)
+            memset(target + i * run + end, 0, run - end)
+            row = row + 1 if row + 1 < rows else 0
+        return DONE
+
+
 cdef const char* nonzero_flags(Call* call, const Tensor* x) except NULL nogil:
     cdef int64_t i
     if x.dtype == BOOL:
         return x.data
     cdef char* flags = <char*>scratch(call, x.size, 1)
-    for i in range(x.size):
-        flags[i] = (<float*>x.data)[i] != 0 if x.dtype == FLOAT32 else int_at(x, i) != 0
+    cdef const float* floats = <float*>x.data
+    cdef int64_t size = x.size
+    if x.dtype == FLOAT32:
+        for i in range(size):
+            flags[i] = floats[i] != 0
+    else:
+        for i in range(size):
+            flags[i] = int_at(x, i) != 0
     return flags
 
 
@@ -178,125 +210,65 @@ cdef int64_t count_flags(const char* flags, int64_t size) noexcept nogil:
     return count
 
 
-cdef inline int64_t next_flag(const char* flags, int64_t i, int64_t end) noexcept nogil:
-    """The first one from `i` on that is set, or `end`. It looks at eight at a time."""
-    cdef uint64_t word
-    while i + 8 <= end and not flags[i]:
-        memcpy(&word, flags + i, 8)
-        if word:
-            break
-        i += 8
-    while i < end and not flags[i]:
-        i += 1
-    return i
+cdef inline uint64_t flag_bits(const char* flags) noexcept nogil:
+    """A bit for each of 64 flags. A sum marks each byte that is not zero, and a product gathers eight marks."""
+    cdef uint64_t word, bits = 0, low = 0x7f7f7f7f7f7f7f7fULL
+    cdef int i
+    for i in range(8):
+        memcpy(&word, flags + 8 * i, 8)
+        word = (((word & low) + low) | word) & ~low
+        bits |= word * 0x0002040810204081ULL >> 56 << 8 * i
+    return bits
+
+
+cdef void list_flags(const char* flags, int64_t size, int64_t* found) noexcept nogil:
+    cdef int64_t block, i
+    cdef uint64_t bits
+    for block in range(size // 64):
+        bits = flag_bits(flags + 64 * block)
+        while bits:
+            found[0] = 64 * block + first_bit(bits)
+            found += 1
+            bits &= bits - 1
+    for i in range(size & -64, size):
+        if flags[i]:
+            found[0] = i
+            found += 1
+
+
+cdef void unravel(const int64_t* positions, int64_t count, const Shape* shape, int64_t* indices) noexcept nogil:
+    """Of rising positions, which may lie at the end of `indices`. Only one that starts a new row is divided."""
+    cdef int64_t outer[MAX_RANK]
+    cdef int axis, last = shape.rank - 1
+    cdef int64_t i, position, row, row_start = 0, row_end = 0, length = shape.dims[last]
+    for i in range(count):
+        position = positions[i]
+        if position >= row_end:
+            row = position // length
+            row_start, row_end = row * length, (row + 1) * length
+            for axis in range(last - 1, 0, -1):
+                outer[axis] = row % shape.dims[axis]
+                row //= shape.dims[axis]
+            outer[0] = row
+        indices[0] = outer[0]
+        for axis in range(1, last):
+            indices[axis] = outer[axis]
+        indices[last] = position - row_start
+        indices += last + 1
 
 
 cdef class Where(Kernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Tensor* x = call.inputs[0]
-        cdef int64_t position[MAX_RANK]
-        cdef int64_t i, count
-        cdef int axis, last = x.shape.rank - 1
         if x.dtype != BOOL and x.dtype != FLOAT32 and x.dtype != INT32 and x.dtype != INT64:
             return DECLINED
         cdef const char* flags = nonzero_flags(call, x)
-        count = count_flags(flags, x.size)
-        cdef int64_t* found = <int64_t*>new_matrix(call, 0, INT64, count, x.shape.rank)
-        cdef int64_t* end = found + count * x.shape.rank
-        for axis in range(last):
-            position[axis] = 0
-        while found != end:
-            i = next_flag(flags, 0, x.shape.dims[last])
-            while i < x.shape.dims[last]:
-                for axis in range(last):
-                    found[axis] = position[axis]
-                found[last] = i
-                found += last + 1
-                i = next_flag(flags, i + 1, x.shape.dims[last])
-            flags += x.shape.dims[last]
-            for axis in range(last - 1, -1, -1):
-                position[axis] += 1
-                if position[axis] < x.shape.dims[axis]:
-                    break
-                position[axis] = 0
-        return DONE
-
-
-cdef inline uint64_t mix(uint64_t state, uint64_t word) noexcept nogil:
-    state = (state ^ word) * 0x9E3779B97F4A7C15ULL
-    return (state ^ state >> 32) * 0x9E3779B97F4A7C15ULL
-
-
-cdef inline uint64_t hash_at(const Tensor* x, int64_t index, uint64_t seed) noexcept nogil:
-    """The high bits are the good ones."""
-    cdef uint64_t word = 0
-    cdef int64_t i
-    if x.dtype != STRING:
-        return mix(seed, int_at(x, index))
-    cdef Span text = (<Span*>x.data)[index]
-    for i in range(text.length >> 3):
-        memcpy(&word, text.data + 8 * i, 8)
-        seed = mix(seed, word)
-    word = text.length
-    for i in range(text.length & -8, text.length):
-        word = word << 8 | <unsigned char>text.data[i]
-    return mix(seed, word)
-
-
-cdef inline bint equal_at(const Tensor* x, int64_t i, int64_t j) noexcept nogil:
-    if x.dtype != STRING:
-        return int_at(x, i) == int_at(x, j)
-    cdef Span a = (<Span*>x.data)[i], b = (<Span*>x.data)[j]
-    return a.length == b.length and (a.length == 0 or memcmp(a.data, b.data, a.length) == 0)
-
-
-cdef class Unique(CopyKernel):
-    """Of a vector of integers or strings; with a third output, also the counts.
-
-    Values are numbered as they first occur, through a hash table with linear probing that is at most half full.
-    `firsts` has where each number first occurred, so the table holds no values, and the result is a gather.
-    """
-
-    cdef int index_type
-
-    def __init__(self, bint wide):
-        self.index_type = INT64 if wide else INT32
-
-    cdef int run(self, Call* call) except -1 nogil:
-        cdef const Tensor* x = call.inputs[0]
-        cdef int64_t i, count = 0
-        cdef uint64_t slot
-        cdef int bits = 3
-        if call.input_count == 2:
-            require_rank(call.inputs[1], 1, "the axis")
-        if call.input_count == 2 and call.inputs[1].size:
-            normal_axis(read_int(call.inputs[1], "the axis"), x.shape.rank)
-        else:
-            require_rank(x, 1, "the input")
-        if x.shape.rank != 1 or x.size > INT32_MAX or (x.dtype != INT32 and x.dtype != INT64 and x.dtype != STRING):
-            return DECLINED
-        while <int64_t>1 << bits < 2 * x.size:
-            bits += 1
-        cdef uint64_t mask = (<uint64_t>1 << bits) - 1
-        cdef int32_t* table = <int32_t*>scratch(call, mask + 1, sizeof(int32_t))  # a value's number, or -1
-        cdef int64_t* firsts = <int64_t*>scratch(call, x.size, sizeof(int64_t))
-        memset(table, 0xFF, (mask + 1) * sizeof(int32_t))
-        new_vector(call, 1, self.index_type, x.size)
-        for i in range(x.size):
-            pace_at(i)
-            # Seeded by an address, so that no fixed input makes every key collide.
-            slot = hash_at(x, i, <size_t>table) >> (64 - bits)
-            while table[slot] >= 0 and not equal_at(x, i, firsts[table[slot]]):
-                slot = (slot + 1) & mask
-            if table[slot] < 0:
-                table[slot], firsts[count] = <int32_t>count, i
-                count += 1
-            set_int(call.outputs[1], i, table[slot])
-        cdef char* values = new_vector(call, 0, x.dtype, count)
-        gather_runs(values, x.data, 1, x.size, firsts, count, item_size(x.dtype), self.isa, 1)
-        if call.output_count == 3:
-            memset(new_vector(call, 2, self.index_type, count), 0, count * item_size(self.index_type))
-            for i in range(x.size):
-                slot = int_at(call.outputs[1], i)
-                set_int(call.outputs[2], slot, int_at(call.outputs[2], slot) + 1)
+        cdef int64_t count = count_flags(flags, x.size)
+        cdef int64_t* indices = <int64_t*>new_matrix(call, 0, INT64, count, x.shape.rank)
+        if call.outputs[0].size == 0:
+            return DONE
+        cdef int64_t* positions = indices + count * (x.shape.rank - 1)
+        list_flags(flags, x.size, positions)
+        if x.shape.rank > 1:
+            unravel(positions, count, &x.shape, indices)
         return DONE

@@ -93,7 +93,7 @@ cdef class Transpose(CopyKernel):
         return walk_output(call, 0, x.tensor, &shape, &x.walk, 0)
 
 
-cdef class InvertPermutation(Kernel):
+cdef class InvertPermutation(CopyKernel):
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Tensor* x = call.inputs[0]
         cdef int64_t i
@@ -101,12 +101,18 @@ cdef class InvertPermutation(Kernel):
         require_index_type(x, "the permutation")
         cdef const int64_t* order = checked_indices(call, x, x.size)
         cdef char* inverse = new_output(call, 0, x.dtype, &x.shape)
-        for i in range(x.size):
-            if x.dtype == INT32:
+        cdef int32_t signs = 0
+        fill_tensor(call.outputs[0], b"\xff\xff\xff\xff\xff\xff\xff\xff", self.isa, 1)
+        cdef int64_t count = x.size
+        if x.dtype == INT32:
+            for i in range(count):
                 (<int32_t*>inverse)[order[i]] = <int32_t>i
-            else:
+        else:
+            for i in range(count):
                 (<int64_t*>inverse)[order[i]] = i
-        for i in range(x.size):
+        for i in range(count * item_size(x.dtype) // 4):  # a place that kept its -1 shows that another came twice
+            signs |= (<int32_t*>inverse)[i]
+        for i in range(count if signs < 0 else 0):
             if int_at(call.outputs[0], order[i]) != i:
                 fail("the permutation has {} twice", order[i])
         return DONE

@@ -1,11 +1,12 @@
 """Kernels that write or add values at indices.
 
 Each works in two passes. The first checks the indices and turns them into positions: numbers of rows in the flat
-output, with -1 for one to skip. The second, `combine`, applies the updates in order, so the last of equal indices wins.
+output, with -1 for one to skip. The second applies the updates in order, so the last of equal indices wins.
 """
 
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
+from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
 
 from tailrace._core.kernels.array.copying cimport (
     CopyKernel,
@@ -17,6 +18,18 @@ from tailrace._core.kernels.array.copying cimport (
     starts_with,
     updatable_output,
 )
+from tailrace._core.kernels.array.folding cimport (
+    FOLD_ADD,
+    FOLD_MAX,
+    FOLD_MIN,
+    FOLD_SUBTRACT,
+    Fold,
+    can_fold,
+    count_into_bins,
+    fill_number,
+    fold_rows,
+    plain_fold,
+)
 from tailrace._core.parts.ragged cimport check_splits
 from tailrace._core.runtime.kernel cimport (
     DECLINED,
@@ -24,16 +37,19 @@ from tailrace._core.runtime.kernel cimport (
     Call,
     int_at,
     new_output,
+    new_vector,
     normal_axis,
     read_dims,
     read_int,
     require_rank,
     require_same_dtype,
     scratch,
+    set_int,
 )
-from tailrace._core.runtime.pacing cimport stops_at
+from tailrace._core.runtime.pacing cimport pace_at
 from tailrace._core.runtime.tensor cimport (
     FLOAT32,
+    FLOAT64,
     INT32,
     INT64,
     RESOURCE,
@@ -51,16 +67,7 @@ from tailrace._core.runtime.tensor cimport (
 )
 
 cdef enum:
-    ASSIGN, ADD, SUBTRACT, LEAST, GREATEST
-
-ctypedef fused number:
-    float
-    int32_t
-    int64_t
-
-
-cdef inline bint can_combine(int dtype) noexcept nogil:
-    return dtype == FLOAT32 or dtype == INT32 or dtype == INT64
+    ASSIGN = -1  # beside the modes of a Fold
 
 
 cdef void assign_runs(
@@ -79,48 +86,6 @@ cdef void assign_runs(
             memcpy(target + positions[i] * run, source + i * step, run)
 
 
-cdef void combine_typed(
-    number* target, const int64_t* positions, int64_t count, const char* source, int64_t step, int64_t width, int mode
-) noexcept nogil:
-    cdef int64_t i, j
-    cdef number* row
-    cdef number* update
-    for i in range(count):
-        if stops_at(i):
-            return
-        if positions[i] < 0:
-            continue
-        row, update = target + positions[i] * width, <number*>(source + i * step)
-        if mode == ADD:
-            for j in range(width):
-                row[j] += update[j]
-        elif mode == SUBTRACT:
-            for j in range(width):
-                row[j] -= update[j]
-        elif mode == LEAST:
-            for j in range(width):
-                if update[j] < row[j]:
-                    row[j] = update[j]
-        else:
-            for j in range(width):
-                if update[j] > row[j]:
-                    row[j] = update[j]
-
-
-cdef void combine(
-    Tensor* target, const int64_t* positions, int64_t count, const char* source, int64_t step, int64_t width, int mode
-) noexcept nogil:
-    """As assign_runs, for rows of `width` items, in any mode that suits the dtype."""
-    if mode == ASSIGN:
-        assign_runs(target.data, positions, count, source, step, width * item_size(target.dtype))
-    elif target.dtype == FLOAT32:
-        combine_typed(<float*>target.data, positions, count, source, step, width, mode)
-    elif target.dtype == INT32:
-        combine_typed(<int32_t*>target.data, positions, count, source, step, width, mode)
-    else:
-        combine_typed(<int64_t*>target.data, positions, count, source, step, width, mode)
-
-
 cdef class Scatter(CopyKernel):
     """Into the first input, or with `into_zeros` into zeros of the shape that the last one holds."""
 
@@ -128,7 +93,7 @@ cdef class Scatter(CopyKernel):
     cdef bint into_zeros, lenient
 
     def __init__(self, str mode, bint into_zeros, bint lenient):
-        self.mode = ("update", "add", "sub", "min", "max").index(mode)
+        self.mode = {"update": ASSIGN, "add": FOLD_ADD, "sub": FOLD_SUBTRACT, "min": FOLD_MIN, "max": FOLD_MAX}[mode]
         self.into_zeros, self.lenient = into_zeros, lenient
 
     cdef int run(self, Call* call) except -1 nogil:
@@ -155,8 +120,8 @@ cdef class Scatter(CopyKernel):
         append_dims(&expected, &shape, <int>depth, shape.rank)
         if not same_shape(&expected, &updates.shape):
             fail("the updates' shape must be the indices' first {} axes and the tensor's from {}", outer_rank, depth)
-        if self.mode != ASSIGN and not can_combine(updates.dtype):
-            if updates.dtype == RESOURCE or updates.dtype == VARIANT or (updates.dtype == STRING and self.mode != ADD):
+        if self.mode != ASSIGN and not can_fold(updates.dtype):
+            if updates.dtype in (RESOURCE, VARIANT) or (updates.dtype == STRING and self.mode != FOLD_ADD):
                 fail("this dtype has no arithmetic")
             return DECLINED
         if self.into_zeros:
@@ -165,7 +130,12 @@ cdef class Scatter(CopyKernel):
         else:
             updatable_output(call, self.isa)
         cdef int64_t width = dims_product(&shape, <int>depth, shape.rank)
-        combine(call.outputs[0], positions, count, updates.data, width * item_size(updates.dtype), width, self.mode)
+        cdef int64_t run = width * item_size(updates.dtype)
+        cdef Fold job = plain_fold(self.mode, call.outputs[0].data, updates.data, positions, count, width)
+        if self.mode == ASSIGN:
+            assign_runs(job.target, positions, count, updates.data, run, run)
+        else:
+            fold_rows(&job, updates.dtype, self.isa)
         return DONE
 
 
@@ -200,7 +170,7 @@ cdef class SparseToDense(CopyKernel):
         new_output(call, 0, values.dtype, &shape)
         fill_tensor(call.outputs[0], call.inputs[3].data, self.isa, call.threads)
         cdef int64_t step = item_size(values.dtype) if values.shape.rank else 0
-        combine(call.outputs[0], positions, count, values.data, step, 1, ASSIGN)
+        assign_runs(call.outputs[0].data, positions, count, values.data, step, item_size(values.dtype))
         return DONE
 
 
@@ -236,7 +206,38 @@ cdef class OneHot(CopyKernel):
             column += 1
             if column == inner:
                 row, column = row + 1, 0
-        combine(call.outputs[0], positions, picks.size, on.data, 0, 1, ASSIGN)
+        assign_runs(call.outputs[0].data, positions, picks.size, on.data, 0, item_size(on.dtype))
+        return DONE
+
+
+cdef class MultiHot(CopyKernel):
+    """The sum, or with `binary` the maximum, of the one-hot vectors of the indices along their last axis.
+
+    The inputs are the indices, the depth, and no weights of the result's dtype.
+    """
+
+    cdef bint binary
+
+    def __init__(self, bint binary):
+        self.binary = binary
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* picks = call.inputs[0]
+        cdef Shape shape = picks.shape
+        require_rank(call.inputs[1], 0, "the depth")
+        if shape.rank == 0 or call.inputs[2].size:
+            fail("the indices must have an axis, and there may be no weights")
+        cdef int64_t row, i, length = shape.dims[shape.rank - 1], depth = read_int(call.inputs[1], "the depth")
+        shape.dims[shape.rank - 1] = depth
+        element_count(&shape)
+        cdef const int64_t* indices = read_indices(call, picks)
+        cdef int64_t* positions = <int64_t*>scratch(call, picks.size, sizeof(int64_t))
+        for row in range(picks.size // max(length, 1)):
+            for i in range(row * length, (row + 1) * length):
+                positions[i] = row * depth + indices[i] if 0 <= indices[i] < depth else -1
+        count_into_bins(call, &shape, positions, picks.size, call.inputs[2], self.binary, self.isa)
+        if self.binary and length == 0:
+            fill_number(call.outputs[0], -INFINITY, self.isa, call.threads)
         return DONE
 
 
@@ -288,9 +289,7 @@ cdef class Bincount(CopyKernel):
         cdef const Tensor* splits = call.inputs[0]
         cdef const Tensor* x = call.inputs[ragged]
         cdef const Tensor* weights = call.inputs[ragged + 2]
-        cdef int64_t i, row, begin, end = 0, whole_one = 1
-        cdef int32_t narrow_one = 1
-        cdef float real_one = 1
+        cdef int64_t i, row, begin, end = 0, signs = 0
         cdef Shape shape
         require_rank(call.inputs[ragged + 1], 0, "the size")
         cdef int64_t size = checked_product(read_int(call.inputs[ragged + 1], "the size"), 1)
@@ -303,10 +302,10 @@ cdef class Bincount(CopyKernel):
             fail("the weights must be empty or match the input")
         cdef const int64_t* values = read_indices(call, x)
         for i in range(x.size):
+            signs |= values[i] | (size - 1 - values[i])
+        for i in range(x.size if signs < 0 else 0):
             if values[i] < 0:
                 fail("the input has the negative value {}", values[i])
-        if not can_combine(weights.dtype):
-            return DECLINED
         shape.rank = 0
         if self.by_row and x.shape.rank == 2:
             append_dim(&shape, x.shape.dims[0])
@@ -314,23 +313,53 @@ cdef class Bincount(CopyKernel):
             append_dim(&shape, splits.size - 1)
         cdef int64_t rows = dims_product(&shape, 0, shape.rank), columns = x.size // max(rows, 1)
         append_dim(&shape, size)
-        new_output(call, 0, weights.dtype, &shape)
-        fill_tensor(call.outputs[0], NULL, self.isa, call.threads)
-        if x.size == 0:
-            return DONE
-        cdef int64_t* positions = <int64_t*>scratch(call, x.size, sizeof(int64_t))
-        for row in range(rows):
-            begin = end
-            end = int_at(splits, row + 1) if ragged else begin + columns
-            for i in range(begin, end):
-                positions[i] = row * size + values[i] if values[i] < size else -1
-        cdef const char* one = <char*>&real_one
-        if weights.dtype == INT32:
-            one = <char*>&narrow_one
-        elif weights.dtype == INT64:
-            one = <char*>&whole_one
-        if weights.size and not self.binary:
-            combine(call.outputs[0], positions, x.size, weights.data, item_size(weights.dtype), 1, ADD)
-        else:
-            combine(call.outputs[0], positions, x.size, one, 0, 1, ASSIGN if self.binary else ADD)
+        cdef int64_t* positions = <int64_t*>values
+        if x.size and (rows > 1 or signs < 0):
+            positions = <int64_t*>scratch(call, x.size, sizeof(int64_t))
+            for row in range(rows):
+                begin = end
+                end = int_at(splits, row + 1) if ragged else begin + columns
+                for i in range(begin, end):
+                    positions[i] = row * size + values[i] if values[i] < size else -1
+        count_into_bins(call, &shape, positions, x.size, weights, self.binary, self.isa)
+        return DONE
+
+
+cdef inline double double_at(const Tensor* x, int64_t i) noexcept nogil:
+    if x.dtype == FLOAT32:
+        return (<float*>x.data)[i]
+    return (<double*>x.data)[i] if x.dtype == FLOAT64 else <double>int_at(x, i)
+
+
+cdef class Histogram(CopyKernel):
+    """Values outside the bounds count for the first or the last bin."""
+
+    cdef bint wide
+
+    def __init__(self, bint wide):
+        self.wide = wide
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef Tensor values = call.inputs[0][0]
+        cdef const Tensor* bounds = call.inputs[1]
+        require_same_dtype(&values, bounds)
+        require_rank(call.inputs[2], 0, "nbins")
+        if not can_fold(values.dtype) or bounds.shape.rank != 1 or bounds.size != 2:
+            fail("value_range must be two numbers of float32, float64, int32 or int64")
+        cdef int64_t i, count = read_int(call.inputs[2], "nbins")
+        cdef double place, low = double_at(bounds, 0), high = double_at(bounds, 1)
+        if not (low < high and isfinite(low) and isfinite(high) and count > 0):
+            fail("value_range must be two finite, rising numbers, and nbins positive")
+        new_vector(call, 0, INT64 if self.wide else INT32, count)
+        cdef int64_t* bins = <int64_t*>memset(scratch(call, count, sizeof(int64_t)), 0, count * sizeof(int64_t))
+        cdef double step = high / count - low / count, last = count - 1
+        for i in range(values.size):
+            pace_at(i)
+            place = double_at(&values, i) - low
+            if place != place:
+                fail("a value is NaN")
+            place /= step
+            bins[<int64_t>(min(place, last) if place > 0 else 0)] += 1
+        for i in range(count):
+            set_int(call.outputs[0], i, bins[i])
         return DONE

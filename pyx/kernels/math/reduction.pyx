@@ -5,6 +5,7 @@ row, which is folded in vectors. Otherwise each lane of a vector follows a colum
 are not neighbours takes several passes, through scratch memory.
 """
 
+from libc.math cimport sqrtf
 from libc.stdint cimport int32_t, int64_t
 
 from tailrace._core.runtime.cpu cimport current_isa
@@ -52,6 +53,7 @@ cdef extern from "simd/reduce.h" nogil:
         RowLoop rows[RD_TYPES][RD_OPS]
         ColumnLoop columns[RD_TYPES][RD_OPS]
         ArgLoop position[RD_TYPES][RD_OPS]
+        void (*column_positions)(int64_t, int64_t, int64_t, float, const float*, float*) noexcept nogil
         ScanLoop scan[RD_TYPES][RD_OPS]
         RowLoop softmax
         RowLoop log_softmax
@@ -64,9 +66,11 @@ cdef enum:
     ROW_SEGMENT = 2048
     COLUMN_SEGMENT = 64
     STRIP = 1024  # columns in an item of parallel work
+    POSITION_STRIP = 64  # the same for ArgMax
 
 cdef dict COMBINERS = {
     "Sum": RD_SUM, "Mean": RD_SUM, "Prod": RD_PROD, "Max": RD_MAX, "Min": RD_MIN, "Any": RD_MAX, "All": RD_MIN,
+    "EuclideanNorm": RD_SUM, "L2Loss": RD_SUM,
 }
 
 
@@ -217,22 +221,35 @@ cdef void divide_sums(Tensor* out, const char* sums, int64_t count) noexcept nog
             (<int64_t*>out.data)[i] //= max(count, 1)
 
 
+cdef const char* squares_of(Call* call, const Tensor* x) except NULL nogil:
+    cdef const float* floats = <const float*>x.data
+    cdef int64_t i, size = x.size
+    cdef float* squares = <float*>scratch(call, size, sizeof(float))
+    for i in range(size):
+        squares[i] = floats[i] * floats[i]
+    return <const char*>squares
+
+
 cdef class Reduce(AlongAxes):
-    cdef bint keep_dims, mean, logical
+    """Without a second input, over all axes."""
+
+    cdef bint keep_dims, mean, logical, norm, loss
 
     def __init__(self, str name, bint keep_dims):
         self.op, self.keep_dims = COMBINERS[name], keep_dims
         self.mean, self.logical = name == "Mean", name in ("Any", "All")
+        self.norm, self.loss = name == "EuclideanNorm", name == "L2Loss"
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef const Tensor* x = call.inputs[0]
         cdef Pass job
         cdef Shape shape
         self.begin(&job, x)
-        if job.kind < 0 or self.logical != (x.dtype == BOOL):
+        cdef bint squared = self.norm or self.loss
+        if job.kind < 0 or self.logical != (x.dtype == BOOL) or (squared and x.dtype != FLOAT32):
             return DECLINED
-        cdef int axis, axes = read_axes(call.inputs[1], x.shape.rank)
-        cdef int64_t count = 1
+        cdef int axis, axes = read_axes(call.inputs[1], x.shape.rank) if call.input_count > 1 else -1
+        cdef int64_t i, count = 1
         shape.rank = 0
         for axis in range(x.shape.rank):
             if not axes >> axis & 1:
@@ -241,7 +258,7 @@ cdef class Reduce(AlongAxes):
             count *= x.shape.dims[axis]
             if self.keep_dims:
                 append_dim(&shape, 1)
-        if count == 1:
+        if count == 1 and not squared:
             view_output(call, 0, x, &shape, 0)
             return DONE
         cdef char* out = new_output(call, 0, x.dtype, &shape)
@@ -257,10 +274,35 @@ cdef class Reduce(AlongAxes):
             job.kind = RD_INT64
             job.item = sizeof(int64_t)
             out = NULL
+        if squared:
+            job.source = squares_of(call, x)
         reduce_axes(call, &job, &x.shape, axes, out)
         if self.mean:
             divide_sums(call.outputs[0], job.source, count)
+        for i in range(call.outputs[0].size if squared else 0):
+            (<float*>out)[i] = sqrtf((<float*>job.source)[i]) if self.norm else (<float*>job.source)[i] / 2
         return DONE
+
+
+cdef inline void store_position(const Pass* job, int64_t index, int64_t position) noexcept nogil:
+    if job.wide_positions:
+        (<int64_t*>job.target)[index] = position
+    else:
+        (<int32_t*>job.target)[index] = <int32_t>position
+
+
+cdef void column_positions_task(void* opaque, int64_t begin, int64_t end, int worker) noexcept nogil:
+    cdef const Pass* job = <Pass*>opaque
+    cdef float positions[POSITION_STRIP]
+    cdef int64_t i, j, row, column, width, strips = pieces(job.inner, POSITION_STRIP)
+    cdef const float* source
+    for i in range(begin, end):
+        row, column = i // strips, i % strips * POSITION_STRIP
+        source = <const float*>job.source + row * job.length * job.inner + column
+        width = min(<int64_t>POSITION_STRIP, job.inner - column)
+        job.loops.column_positions(job.length, width, job.inner, 1 if job.op == RD_MAX else -1, source, positions)
+        for j in range(width):
+            store_position(job, row * job.inner + column + j, <int64_t>positions[j])
 
 
 cdef void position_task(void* opaque, int64_t begin, int64_t end, int worker) noexcept nogil:
@@ -269,10 +311,7 @@ cdef void position_task(void* opaque, int64_t begin, int64_t end, int worker) no
     cdef int64_t i, position, row = begin // job.inner, column = begin % job.inner
     for i in range(begin, end):
         position = loop(job.length, job.inner, job.source + (row * job.length * job.inner + column) * job.item)
-        if job.wide_positions:
-            (<int64_t*>job.target)[i] = position
-        else:
-            (<int32_t*>job.target)[i] = <int32_t>position
+        store_position(job, i, position)
         column += 1
         if column == job.inner:
             row, column = row + 1, 0
@@ -300,7 +339,10 @@ cdef class ArgExtreme(AlongAxes):
                 append_dim(&shape, x.shape.dims[i])
         job.target = new_output(call, 0, INT64 if self.wide else INT32, &shape)
         job.wide_positions = self.wide
-        if x.size:
+        cdef int64_t strips = job.outer * pieces(job.inner, POSITION_STRIP)
+        if x.dtype == FLOAT32 and job.inner > 1 and job.length < 1 << 24:
+            parallel_for(call.threads, strips, 64 + 16 * job.length, column_positions_task, &job)
+        elif x.size:
             parallel_for(call.threads, job.outer * job.inner, 8 + job.length // 2, position_task, &job)
         return DONE
 

@@ -5,6 +5,7 @@
 
 #include <float.h>
 
+#include "lanes.h"
 #include "vec_math.h"
 
 #define SUM(a, b) ((a) + (b))
@@ -147,41 +148,92 @@ PLAIN_REDUCTION(any, uint8_t, ANY, 0)
 PLAIN_REDUCTION(all, uint8_t, ALL, 1)
 POSITION(b8_argmax, uint8_t, >, 0)
 POSITION(b8_argmin, uint8_t, <, UINT8_MAX)
-PLAIN_REDUCTION(f32_prod, float, PROD, 1)
+
+/* NaN is noted beside the extreme, so that neither takes a branch. */
+#define SHORT_EXTREME(name, combine, identity)                                                                         \
+    static void name##_rows(int64_t rows, int64_t length, const void *in, void *out) {                                 \
+        const float *row = in;                                                                                         \
+        for (int64_t r = 0; r < rows; r++, row += length) {                                                            \
+            float best = identity;                                                                                     \
+            int has_nan = 0;                                                                                           \
+            for (int64_t i = 0; i < length; i++) {                                                                     \
+                best = combine(best, row[i]);                                                                          \
+                has_nan |= row[i] != row[i];                                                                           \
+            }                                                                                                          \
+            ((float *)out)[r] = has_nan ? NAN : best;                                                                  \
+        }                                                                                                              \
+    }
+
+TR_INLINE float v_product_lanes(vf x) {
+    float lanes[VL], product = 1;
+    v_store(lanes, x);
+    for (int i = 0; i < VL; i++)
+        product *= lanes[i];
+    return product;
+}
+
 /* Short rows go from left to right, which is quicker and rounds as TensorFlow does. */
-#define MAX_OR_NAN(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
-#define MIN_OR_NAN(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
 PLAIN_ROWS(short_f32_sum, float, SUM, 0.0f)
-PLAIN_ROWS(short_f32_max, float, MAX_OR_NAN, -INFINITY)
-PLAIN_ROWS(short_f32_min, float, MIN_OR_NAN, INFINITY)
+PLAIN_ROWS(short_f32_prod, float, PROD, 1.0f)
+SHORT_EXTREME(short_f32_max, MAX, -INFINITY)
+SHORT_EXTREME(short_f32_min, MIN, INFINITY)
 VECTOR_REDUCTION(f32_sum, v_add, v_sum_lanes, 0.0f)
+VECTOR_REDUCTION(f32_prod, v_mul, v_product_lanes, 1.0f)
 VECTOR_REDUCTION(f32_max, v_maximum, v_maximum_lanes, -INFINITY)
 VECTOR_REDUCTION(f32_min, v_minimum, v_minimum_lanes, INFINITY)
 POSITION(scalar_argmax, float, >, -FLT_MAX)
-POSITION(f32_argmin, float, <, FLT_MAX)
+POSITION(scalar_argmin, float, <, FLT_MAX)
 SCAN(f32_cumsum, float, SUM, 0)
 SCAN(f32_cumprod, float, PROD, 1)
 
 TR_INLINE vf v_max_number(vf best, vf x) { return v_select(v_greater(x, best), x, best); }
+TR_INLINE vf v_min_number(vf best, vf x) { return v_select(v_less(x, best), x, best); }
+TR_INLINE float v_min_lanes(vf x) { return -v_max_lanes(v_neg(x)); }
 VECTOR_ROW(largest, v_max_number, v_max_lanes, -FLT_MAX)
+VECTOR_ROW(least, v_min_number, v_min_lanes, FLT_MAX)
 
-/* Finds the block that holds the largest number with vectors, and then the place in it. */
-static int64_t f32_argmax(int64_t length, int64_t stride, const void *in) {
-    const float *row = in;
-    float best = -FLT_MAX;
+/* Finds the block that holds the extreme, and then the place in it. */
+TR_INLINE int64_t extreme_position(int64_t length, const float *row, int is_max) {
+    float start = is_max ? -FLT_MAX : FLT_MAX, best = start;
     int64_t block = length > 2048 ? 256 : 64, position = 0;
-    if (stride != 1 || length < 16) return scalar_argmax(length, stride, in);
     for (int64_t i = 0; i < length; i += block) {
-        float largest = largest_row(MIN(block, length - i), row + i);
-        if (largest > best) {
-            best = largest;
+        int64_t n = MIN(block, length - i);
+        float extreme = is_max ? largest_row(n, row + i) : least_row(n, row + i);
+        if (is_max ? extreme > best : extreme < best) {
+            best = extreme;
             position = i;
         }
     }
-    if (best == -FLT_MAX) return 0;
-    while (position + 1 < length && row[position] != best)
-        position++;
-    return position;
+    for (; best != start && position < length; position += 64) {
+        uint64_t equal = 0;
+        for (int64_t i = position; i < MIN(position + 64, length); i += VL) {
+            vf x = v_load_filled(row + i, MIN(VL, length - i), v_set(start));
+            equal |= v_bits(v_equal(x, v_set(best))) << (i - position);
+        }
+        if (equal) return position + first_bit(equal);
+    }
+    return 0;
+}
+
+static int64_t f32_argmax(int64_t length, int64_t stride, const void *in) {
+    return stride != 1 || length < 8 ? scalar_argmax(length, stride, in) : extreme_position(length, in, 1);
+}
+
+static int64_t f32_argmin(int64_t length, int64_t stride, const void *in) {
+    return stride != 1 || length < 8 ? scalar_argmin(length, stride, in) : extreme_position(length, in, 0);
+}
+
+static void column_positions(int64_t length, int64_t width, int64_t stride, float sign, const float *in, float *out) {
+    for (int64_t i = 0; i < width; i += VL) {
+        vtail tail = v_tail(MIN(width - i, VL));
+        vf best = v_set(-FLT_MAX), position = v_zero(), row = v_zero();
+        for (int64_t r = 0; r < length; r++, row = v_add(row, v_set(1))) {
+            vf x = v_mul(v_load_tail(in + r * stride + i, tail), v_set(sign));
+            position = v_select(v_greater(x, best), row, position);
+            best = v_max_number(best, x);
+        }
+        v_store_tail(out + i, position, tail);
+    }
 }
 
 enum { SOFTMAX_BLOCK = 1024 };
@@ -241,6 +293,15 @@ TR_INLINE void softmax_short_rows(int64_t rows, int64_t length, const float *in,
     }
 }
 
+/* A row that fits in a vector stays in it. */
+TR_INLINE void softmax_one_vector(int64_t length, const float *in, float *out, int logarithm) {
+    vf x = v_load_filled(in, length, v_set(-INFINITY));
+    x = v_sub(x, v_set(v_max_lanes(v_max_number(v_set(-FLT_MAX), x))));
+    vf powers = v_exp(x);
+    float total = v_sum_lanes(powers);
+    v_store_tail(out, logarithm ? v_sub(x, v_set(logf(total))) : v_mul(powers, v_set(1 / total)), v_tail(length));
+}
+
 TR_INLINE void softmax_rows(int64_t rows, int64_t length, const float *in, float *out, int logarithm) {
     int64_t step = length < 8 ? SOFTMAX_BLOCK / 8 : 1;
     for (int64_t r = 0; r < rows; r += step) {
@@ -250,6 +311,8 @@ TR_INLINE void softmax_rows(int64_t rows, int64_t length, const float *in, float
             softmax_short_rows(MIN(step, rows - r), 2, from, to, logarithm);
         else if (length < 8)
             softmax_short_rows(MIN(step, rows - r), length, from, to, logarithm);
+        else if (length <= VL)
+            softmax_one_vector(length, from, to, logarithm);
         else
             softmax_long_row(length, from, to, logarithm);
     }
@@ -269,6 +332,7 @@ const ReduceKernels TR_TABLE(reduce_kernels) = {
     .rows = EACH_TYPE(rows),
     .columns = EACH_TYPE(columns),
     .position = {POSITIONS(f32), POSITIONS(i32), POSITIONS(i64), POSITIONS(b8)},
+    .column_positions = column_positions,
     .scan = {{f32_cumsum, f32_cumprod}, {i32_cumsum, i32_cumprod}, {i64_cumsum, i64_cumprod}},
     .softmax = softmax,
     .log_softmax = log_softmax,

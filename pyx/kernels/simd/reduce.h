@@ -11,6 +11,8 @@ typedef void (*RowLoop)(int64_t rows, int64_t length, const void *in, void *out)
 typedef void (*ColumnLoop)(int64_t length, int64_t width, int64_t stride, const void *in, void *out);
 /* The first position of the extreme among elements `stride` apart. NaN is passed over. */
 typedef int64_t (*ArgLoop)(int64_t length, int64_t stride, const void *in);
+/* The same for each of `width` columns of float32, whose length is below 2^24. The sign is 1, or -1 for the least. */
+typedef void (*ArgColumns)(int64_t length, int64_t width, int64_t stride, float sign, const float *in, float *out);
 /* Running results down columns. The stride may be negative, and `out` is not `in`. */
 typedef void (*ScanLoop)(int64_t length, int64_t width, int64_t stride, int exclusive, const void *in, void *out);
 
@@ -19,6 +21,7 @@ typedef struct {
     RowLoop rows[RD_TYPES][RD_OPS];
     ColumnLoop columns[RD_TYPES][RD_OPS];
     ArgLoop position[RD_TYPES][RD_OPS];
+    ArgColumns column_positions;
     ScanLoop scan[RD_TYPES][RD_OPS];
     RowLoop softmax, log_softmax; /* float32; length > 0; `out` may be `in` */
 } ReduceKernels;

@@ -1,11 +1,18 @@
-"""Kernels that gather, make and pad ragged tensors."""
+"""Kernels that gather, make, pad and index ragged tensors."""
 
 from libc.math cimport ceil, fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from tailrace._core.kernels.array.copying cimport CopyKernel, Walk, copy_strided, fill_tensor, walk_axis, walk_start
-from tailrace._core.parts.ragged cimport RaggedGather, check_splits, fill_gather, gathered_levels, measure_gather
+from tailrace._core.parts.ragged cimport (
+    RaggedGather,
+    check_nested_splits,
+    check_splits,
+    fill_gather,
+    gathered_levels,
+    measure_gather,
+)
 from tailrace._core.parts.sequence cimport without_first_axis
 from tailrace._core.runtime.kernel cimport (
     DONE,
@@ -13,6 +20,7 @@ from tailrace._core.runtime.kernel cimport (
     Kernel,
     broadcast_shapes,
     int_at,
+    new_matrix,
     new_output,
     new_vector,
     read_dims,
@@ -22,6 +30,7 @@ from tailrace._core.runtime.kernel cimport (
     require_same_dtype,
     scratch,
     set_int,
+    view_output,
 )
 from tailrace._core.runtime.tensor cimport (
     FLOAT32,
@@ -31,6 +40,7 @@ from tailrace._core.runtime.tensor cimport (
     MAX_RANK,
     Shape,
     Tensor,
+    append_dim,
     checked_product,
     dims_product,
     fail,
@@ -247,3 +257,49 @@ cdef class ToTensor(CopyKernel):
             walk_axis(&walk, inner.dims[axis], step, dims_product(&inner, axis + 1, inner.rank))
         copy_strided(&walk, output.data, default.data)
         return 0
+
+
+cdef int64_t* list_indices(
+    int64_t* target, int64_t* index, const Shape* shape, Tensor** splits, int levels, int axis, int64_t begin,
+    int64_t end,
+) noexcept nogil:
+    """Of all that lies in the items [begin, end) of an axis. `index` has the outer axes. Gives the next target."""
+    cdef int64_t i, first = index[0]
+    cdef int outer, rank = shape.rank
+    if axis == rank - 1:
+        for i in range(end - begin):
+            target[0] = first
+            for outer in range(1, axis):
+                target[outer] = index[outer]
+            target[axis] = i
+            target += rank
+        return target
+    cdef int64_t inner_begin = 0, inner_end = shape.dims[axis + 1]
+    for i in range(begin, end):
+        index[axis] = i - begin
+        if axis < levels:
+            inner_begin, inner_end = int_at(splits[axis], i), int_at(splits[axis], i + 1)
+        target = list_indices(target, index, shape, splits, levels, axis + 1, inner_begin, inner_end)
+    return target
+
+
+cdef class ToSparse(Kernel):
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef int axis, levels = call.input_count - 1
+        cdef const Tensor* values = call.inputs[levels]
+        cdef int64_t index[MAX_RANK]
+        cdef Shape shape, flat
+        check_nested_splits(<const Tensor**>call.inputs, levels, values, True)
+        shape.rank, shape.dims[0] = 1, call.inputs[0].size - 1
+        for axis in range(levels):
+            append_dim(&shape, longest_row(call.inputs[axis]))
+        for axis in range(1, values.shape.rank):
+            append_dim(&shape, values.shape.dims[axis])
+        cdef int64_t* indices = <int64_t*>new_matrix(call, 0, INT64, values.size, shape.rank)
+        index[0] = 0
+        if values.size:
+            list_indices(indices, index, &shape, call.inputs, levels, 0, 0, shape.dims[0])
+        flat.rank, flat.dims[0] = 1, values.size
+        view_output(call, 1, values, &flat, 0)
+        memcpy(new_vector(call, 2, INT64, shape.rank), shape.dims, shape.rank * sizeof(int64_t))
+        return DONE

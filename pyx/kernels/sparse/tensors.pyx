@@ -3,6 +3,8 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
+from tailrace._core.kernels.array.copying cimport CopyKernel
+from tailrace._core.kernels.array.folding cimport count_into_bins
 from tailrace._core.runtime.boundary cimport Tensors
 from tailrace._core.runtime.kernel cimport (
     DONE,
@@ -12,6 +14,8 @@ from tailrace._core.runtime.kernel cimport (
     new_vector,
     output_slot,
     read_dims,
+    read_int,
+    read_ints,
     require_rank,
     require_same_dtype,
     scratch,
@@ -21,6 +25,7 @@ from tailrace._core.runtime.tensor cimport (
     INT64,
     MAX_RANK,
     Shape,
+    append_dim,
     checked_product,
     element_count,
     fail,
@@ -134,9 +139,45 @@ cdef class FillEmptyRows(Kernel):
                 memset(target + cursors[row] * rank, 0, rank * sizeof(int64_t))
                 target[cursors[row] * rank] = row
                 memcpy(filled + cursors[row] * size, default.data, size)
-        for i in range(values.size):
-            places[i] = cursors[source[i * rank]]
-            cursors[source[i * rank]] += 1
-            memcpy(target + places[i] * rank, source + i * rank, rank * sizeof(int64_t))
-            memcpy(filled + places[i] * size, values.data + i * size, size)
+        cdef int64_t begin, end = 0
+        while end < values.size:  # neighbours in one row move together
+            begin, row = end, source[end * rank]
+            while end < values.size and source[end * rank] == row:
+                places[end] = cursors[row] + end - begin
+                end += 1
+            memcpy(target + cursors[row] * rank, source + begin * rank, (end - begin) * rank * sizeof(int64_t))
+            memcpy(filled + cursors[row] * size, values.data + begin * size, (end - begin) * size)
+            cursors[row] += end - begin
+        return DONE
+
+
+cdef class Bincount(CopyKernel):
+    """A vector has one row of bins, and any other tensor one for each index on its first axis."""
+
+    cdef bint binary
+
+    def __init__(self, bint binary):
+        self.binary = binary
+
+    cdef int run(self, Call* call) except -1 nogil:
+        cdef const Tensor* weights = call.inputs[4]
+        cdef int64_t i, row, count = call.inputs[1].size, rank = call.inputs[2].size
+        cdef Shape shape
+        check_sparse(call.inputs[0], call.inputs[1], call.inputs[2], 1)
+        require_rank(call.inputs[3], 0, "the size")
+        if rank == 0 or (weights.size and weights.size != count):
+            fail("the tensor must have an axis, and there must be one weight for each value or none")
+        cdef int64_t size = checked_product(read_int(call.inputs[3], "the size"), 1)
+        shape.rank = 0
+        if rank > 1:
+            append_dim(&shape, (<int64_t*>call.inputs[2].data)[0])
+        append_dim(&shape, size)
+        cdef const int64_t* values = read_ints(call, call.inputs[1], "the values")
+        cdef int64_t* positions = <int64_t*>scratch(call, count, sizeof(int64_t))
+        for i in range(count):
+            if values[i] < 0:
+                fail("the input has the negative value {}", values[i])
+            row = (<int64_t*>call.inputs[0].data)[i * rank] if rank > 1 else 0
+            positions[i] = row * size + values[i] if values[i] < size else -1
+        count_into_bins(call, &shape, positions, count, weights, self.binary, self.isa)
         return DONE

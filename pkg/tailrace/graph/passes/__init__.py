@@ -2,7 +2,7 @@
 
 from tailrace.dtypes import HALVES
 from tailrace.graph.ir import Block
-from tailrace.graph.passes.fuse import activations, chains, epilogues, integers, layers, reshapes, transposes
+from tailrace.graph.passes.fuse import activations, chains, epilogues, integers, layers, multi_hot, reshapes, transposes
 from tailrace.graph.passes.fuse.elementwise import fuse_elementwise
 from tailrace.graph.passes.fuse.hoisting import hoist
 from tailrace.graph.passes.fuse.repeats import merging_repeats
@@ -17,7 +17,7 @@ from tailrace.graph.passes.simplify.freeze import Usage, freeze, touches_variabl
 from tailrace.runtime.environment import Environment
 
 _FOLDING = fold.RULES | branches.RULES
-_FUSIONS = (transposes.RULES, activations.RULES | layers.RULES | integers.RULES, epilogues.RULES | reshapes.RULES)
+_FUSIONS = (transposes.RULES | multi_hot.RULES, activations.RULES | layers.RULES | integers.RULES, epilogues.RULES | reshapes.RULES)
 
 
 def _sweep(block: Block, rules: Rules, environment: Environment) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tailrace._core.kernels.array.indexing import BandPart
+from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.definition import op
+from tailrace.ops.definition import native_op, op
 from tailrace.ops.facts import like_first
 
 _MAIN = np.array(0, np.int32)
@@ -43,15 +45,15 @@ class _Band:
         longest = min(rows + min(self.high, 0), columns - max(self.low, 0))
         return (longest,) if self.count == 1 else (self.count, longest)
 
-    def cells(self, rows: int, columns: int) -> Iterator[tuple[tuple[Array, Array], tuple[int | slice, ...]]]:
-        """For each diagonal, its index in the matrix and in the packed form."""
+    def cells(self, rows: int, columns: int) -> Iterator[tuple[slice, tuple[int | slice, ...]]]:
+        """For each diagonal, its index in the flattened matrix and in the packed form."""
         longest = self.packed_shape(rows, columns)[-1]
         for row, diagonal in enumerate(range(self.high, self.low - 1, -1)):
             top, left = max(-diagonal, 0), max(diagonal, 0)
-            steps = np.arange(min(rows - top, columns - left))
+            start, length = top * columns + left, min(rows - top, columns - left)
             at_left = self.align.startswith("LEFT") if diagonal >= 0 else self.align.endswith("LEFT")
-            span = slice(len(steps)) if at_left else slice(longest - len(steps), None)
-            yield (top + steps, left + steps), (span,) if self.count == 1 else (row, span)
+            span = slice(length) if at_left else slice(longest - length, None)
+            yield slice(start, start + length * (columns + 1), columns + 1), (span,) if self.count == 1 else (row, span)
 
     def write(self, matrices: Array, packed: Array) -> Array:
         size = _matrix_size(matrices)
@@ -59,7 +61,7 @@ class _Band:
         if packed.shape != expected:
             raise InvalidArgumentError(f"the diagonals must have the shape {expected}, but have {packed.shape}")
         for in_matrix, in_packed in self.cells(*size) if packed.size else ():
-            matrices[(..., *in_matrix)] = packed[(..., *in_packed)]
+            matrices.reshape(*matrices.shape[:-2], -1)[..., in_matrix] = packed[(..., *in_packed)]
         return matrices
 
 
@@ -87,7 +89,7 @@ def matrix_diag_part(x: Array, k: Array, padding_value: Array, *, align: str = "
     band, size = _Band(k, align), _matrix_size(x)
     packed = np.full(x.shape[:-2] + band.packed_shape(*size), padding_value.reshape(()), x.dtype)
     for in_matrix, in_packed in band.cells(*size) if packed.size else ():
-        packed[(..., *in_packed)] = x[(..., *in_matrix)]
+        packed[(..., *in_packed)] = x.reshape(*x.shape[:-2], -1)[..., in_matrix]
     return packed
 
 
@@ -124,13 +126,6 @@ def diag_part(x: Array) -> Array:
     return x.reshape(size, size).diagonal().reshape(half)
 
 
-@op("MatrixBandPart", "BatchMatrixBandPart", facts=like_first)
-def matrix_band_part(x: Array, num_lower: Array, num_upper: Array, *, Tindex: str = "int64") -> Array:
-    rows, columns = _matrix_size(x)
-    if num_lower.ndim or num_upper.ndim or num_lower > rows or num_upper > columns:
-        raise InvalidArgumentError(f"num_lower and num_upper must be scalars of at most {rows} and {columns}")
-    if x.size == 0:
-        return x
-    diagonals = np.arange(columns) - np.arange(rows)[:, None]
-    inside = ((num_lower < 0) | (-diagonals <= num_lower)) & ((num_upper < 0) | (diagonals <= num_upper))
-    return np.where(inside, x, _zero(x))
+@native_op("MatrixBandPart", "BatchMatrixBandPart", inputs=3, facts=like_first)
+def matrix_band_part(*, Tindex: str = "int64") -> Kernel:
+    return BandPart()

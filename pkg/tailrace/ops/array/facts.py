@@ -248,6 +248,10 @@ def one_hot(indices: Facts, depth: Facts, on: Facts, off: Facts, *, axis: int) -
     return shaped(*dims)
 
 
+def multi_hot(indices: Facts, depth: Facts, weights: Facts) -> Facts:
+    return shaped(*indices.dims[:-1], depth.items[0] if depth.items else None)
+
+
 def space_to_depth(x: Facts, *, block_size: int, data_format: str) -> Facts:
     channels = 1 if data_format == "NCHW" else 3
     dims = [x.dims[0], *(sizes.quotient(size, block_size) for size in x.dims[1:])]

@@ -1,16 +1,17 @@
 """Ops that write or add values at indices."""
 
+from math import prod
+
 import numpy as np
 
 from tailrace._core.kernels.array import scatter as kernels
 from tailrace._core.runtime.kernel import Kernel
 from tailrace.dtypes import Array
-from tailrace.errors import InvalidArgumentError
 from tailrace.ops.array import facts
-from tailrace.ops.array.indexing import ignores_bad_indices
+from tailrace.ops.array.indexing import ignores_bad_indices, is_wide
+from tailrace.ops.array.rows import combine_rows, flat_positions
 from tailrace.ops.definition import native_op, op
 from tailrace.ops.facts import like_first
-from tailrace.ops.numeric import require_real, scalar_integer
 
 native_op("DynamicStitch", "ParallelDynamicStitch", inputs=(2, None))(kernels.DynamicStitch)
 
@@ -18,6 +19,11 @@ native_op("DynamicStitch", "ParallelDynamicStitch", inputs=(2, None))(kernels.Dy
 @native_op("OneHot", inputs=4, facts=facts.one_hot)
 def one_hot(*, axis: int = -1, TI: str = "int64") -> Kernel:
     return kernels.OneHot(axis)
+
+
+@native_op("_MultiHot", inputs=3, facts=facts.multi_hot)
+def multi_hot(*, binary: bool) -> Kernel:
+    return kernels.MultiHot(binary)
 
 
 @native_op("SparseToDense", inputs=4)
@@ -30,8 +36,9 @@ def _combine_at(target: Array, indices: Array, updates: Array, combine: np.ufunc
     if indices.ndim == 1:
         indices = indices[:, None]
     inside = ((indices >= 0) & (indices < target.shape[: indices.shape[-1]])).all(-1)
-    updates = updates[inside]
-    combine.at(target[None], (np.zeros(len(updates), int), *indices[inside].T), updates)
+    leading = target.shape[: indices.shape[-1]]
+    rows = target.reshape(prod(leading), *target.shape[len(leading) :])
+    combine_rows(combine, rows, flat_positions(indices[inside], leading), updates[inside])
     return target
 
 
@@ -62,41 +69,16 @@ _define_tensor_scatter("min", np.minimum, "TensorScatterMin")
 _define_tensor_scatter("max", np.maximum, "TensorScatterMax")
 
 
-def count_by_row(rows: Array, row_count: int, values: Array, size: Array, weights: Array, binary: bool) -> Array:
-    """`rows` has the row of each of the `values`."""
-    if weights.dtype.kind not in "fiu" or weights.size not in (0, values.size):
-        raise InvalidArgumentError("the weights must be real numbers, one for each value or none")
-    if size.ndim or size < 0 or (values < 0).any():
-        raise InvalidArgumentError("the size must be a scalar, and neither it nor a value may be negative")
-    bins, inside = np.zeros((row_count, size.item()), weights.dtype), values < size
-    if binary:
-        bins[rows[inside], values[inside]] = 1
-    else:
-        np.add.at(bins, (rows[inside], values[inside]), weights.ravel()[inside] if weights.size else 1)
-    return bins
+@native_op("DenseBincount", inputs=3)
+def dense_bincount(*, binary_output: bool = False) -> Kernel:
+    return kernels.Bincount(by_row=True, binary=binary_output)
 
 
-@op("DenseBincount", kernel=lambda binary_output=False: kernels.Bincount(by_row=True, binary=binary_output))
-def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
-    count, width = np.atleast_2d(values).shape
-    bins = count_by_row(np.arange(count).repeat(width), count, values.ravel(), size, weights, binary_output)
-    return bins if values.ndim == 2 else bins[0]
+@native_op("Bincount", inputs=3)
+def bincount() -> Kernel:
+    return kernels.Bincount(by_row=False, binary=False)
 
 
-@op("Bincount", kernel=lambda: kernels.Bincount(by_row=False, binary=False))
-def bincount(values: Array, size: Array, weights: Array) -> Array:
-    return dense_bincount(values.ravel(), size, weights)
-
-
-@op("HistogramFixedWidth", outputs="dtype")
-def histogram(values: Array, bounds: Array, bins: Array, *, dtype: str = "int32") -> Array:
-    """Values outside the bounds count for the first or the last bin."""
-    count = scalar_integer(bins, "nbins")
-    if bounds.shape != (2,) or not bounds[0] < bounds[1] or not np.isfinite(bounds).all() or count <= 0:
-        raise InvalidArgumentError("value_range must be two finite, rising numbers, and nbins positive")
-    low, high = bounds.astype(np.float64)
-    offsets = require_real(values, "the values").ravel().astype(np.float64) - low
-    if np.isnan(offsets).any():
-        raise InvalidArgumentError("a value is NaN")
-    places = (offsets / (high / count - low / count)).clip(0, count - 1)
-    return np.bincount(places.astype(np.int64), minlength=count).astype(dtype)
+@native_op("HistogramFixedWidth", inputs=3, outputs="dtype")
+def histogram(*, dtype: str = "int32") -> Kernel:
+    return kernels.Histogram(is_wide(dtype))

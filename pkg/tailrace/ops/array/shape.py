@@ -95,7 +95,10 @@ def range_(start: Array, limit: Array, delta: Array, *, Tidx: str = "int32") -> 
     if start.dtype.kind in "iu":
         return np.arange(first, last, step).astype(start.dtype)
     count = np.ceil(np.abs((limit - start) / delta)).item()
-    return start + np.arange(count).astype(start.dtype) * delta
+    points = np.arange(count).astype(start.dtype, copy=False)
+    points *= delta
+    points += start
+    return points
 
 
 @op("LinSpace")
@@ -104,7 +107,9 @@ def lin_space(start: Array, stop: Array, num: Array, *, Tidx: str = "int32") -> 
         raise InvalidArgumentError("start, stop and num must be scalars")
     if num <= 0:
         raise InvalidArgumentError(f"num must be positive, but is {num}")
-    points = start + (stop - start) / (num - 1).astype(start.dtype) * np.arange(num.item()).astype(start.dtype)
+    points = np.arange(num.item(), dtype=num.dtype).astype(start.dtype)
+    points *= (stop - start) / (num - 1).astype(start.dtype)
+    points += start
     points[-1] = stop
     points[0] = start
     return points

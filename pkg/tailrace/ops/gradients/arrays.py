@@ -6,12 +6,14 @@ import numpy as np
 
 from tailrace.dtypes import Array, numpy_dtype
 from tailrace.errors import InvalidArgumentError
+from tailrace.ops.array.rows import combine_rows
 from tailrace.ops.builder import Builder, Value
 from tailrace.ops.definition import composite_op, op
 from tailrace.ops.facts import Facts, vector
 from tailrace.ops.gradients.elementwise import require_shape
 from tailrace.ops.nn.window import is_channels_first
 from tailrace.ops.numeric import FLOAT, NUMBER, axis_index, compute, require_rank, scalar_integer, widened
+from tailrace.ops.sparse.groups import grouped
 
 
 def _broadcast_axes(first: list[int], second: list[int]) -> list[list[int]]:
@@ -82,13 +84,13 @@ def strided_slice(
 def mirror_pad(gradient: Array, paddings: Array, *, mode: str) -> Array:
     if mode not in ("REFLECT", "SYMMETRIC"):
         raise InvalidArgumentError(f"the mode must be REFLECT or SYMMETRIC, not {mode!r}")
-    edge = int(mode == "REFLECT")
+    edge, gradient = int(mode == "REFLECT"), gradient.copy()
     for axis, (before, after) in enumerate(require_shape(paddings, (gradient.ndim, 2), "the paddings").tolist()):
         padded = gradient.swapaxes(0, axis)
         length = len(padded) - before - after
         if min(before, after) < 0 or max(before, after) > max(length - edge, 0) or length < 0:
             raise InvalidArgumentError(f"the paddings {before} and {after} do not fit an axis of {len(padded)}")
-        inner = padded[before : before + length].copy()
+        inner = padded[before : before + length]
         inner[edge : edge + before] += padded[:before][::-1]
         inner[::-1][edge : edge + after] += padded[before + length :]
         gradient = inner.swapaxes(0, axis)
@@ -107,10 +109,13 @@ def _define_segments(mode: str, power: float) -> None:
         count = scalar_integer(rows, "the number of rows")
         require_indices(require_rank(indices, 1, "the indices"), count, "the indices")
         require_indices(require_shape(ids, indices.shape, "the segment ids"), len(gradient), "the segment ids")
-        shares = (widened(gradient, FLOAT)[ids].T / np.bincount(ids)[ids] ** power).T
+        shares = widened(gradient, FLOAT)
+        if power:
+            sizes = np.bincount(ids, minlength=len(gradient))
+            shares = (shares.T / (sizes**power).astype(shares.dtype)).T
         result = np.zeros((count, *gradient.shape[1:]), shares.dtype)
-        np.add.at(result, indices, shares)
-        return result.astype(gradient.dtype)
+        combine_rows(np.add, result, indices, shares.take(ids, 0))
+        return result.astype(gradient.dtype, copy=False)
 
     @op(f"SparseSegment{mode}GradV2", outputs="output:T sorted_unique_indices:Tidx")
     def sparse(gradient: Array, indices: Array, ids: Array, rows: Array, *, Tidx: str = "int32") -> list[Array]:
@@ -127,21 +132,24 @@ _define_segments("SqrtN", 0.5)
 @op("SparseFillEmptyRowsGrad", "RaggedFillEmptyRowsGrad", outputs="d_values:T d_default_value:T")
 def fill_empty_rows(places: Array, gradient: Array) -> list[Array]:
     require_indices(require_rank(places, 1, "the index map"), len(require_rank(gradient, 1, "the gradient")), "the map")
-    return [gradient[places], np.array(np.delete(gradient, places).sum(), gradient.dtype)]
+    filled = gradient.copy()
+    filled[places] = 0
+    return [gradient.take(places), np.array(filled.sum(), gradient.dtype)]
 
 
 def _values_at(wanted: Array, indices: Array, values: Array) -> Array:
     """What a sparse tensor holds at each wanted index, or zero."""
     require_shape(values, (len(require_rank(indices, 2, "the indices")),))
-    distinct, places = np.unique(np.concatenate([indices, wanted]), axis=0, return_inverse=True)
-    table = np.zeros(len(distinct), values.dtype)
-    table[places.ravel()[: len(indices)]] = values
-    return table[places.ravel()[len(indices) :]]
+    labels = grouped(np.concatenate([indices, wanted])).labels()
+    table = np.zeros(len(labels), values.dtype)
+    table[labels[: len(indices)]] = values
+    return table.take(labels[len(indices) :])
 
 
 @op("SparseAddGrad", outputs="a_val_grad:T b_val_grad:T")
 def sparse_add(gradient: Array, first: Array, second: Array, summed: Array) -> list[Array]:
-    return [_values_at(indices, summed, gradient) for indices in (first, second)]
+    values = _values_at(np.concatenate([first, second]), summed, gradient)
+    return [values[: len(first)], values[len(first) :]]
 
 
 @op("SparseSliceGrad")

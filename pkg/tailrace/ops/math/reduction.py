@@ -15,13 +15,13 @@ from tailrace.ops.math import facts
 from tailrace.ops.numeric import FLOAT, INTEGER, NUMBER, REAL, axis_index, compute, scalar_integer, widened
 
 
-def _reduction(name: str, kinds: str, function: Callable[..., Any], is_native: bool = True) -> None:
+def _reduction(name: str, kinds: str, function: Callable[..., Any]) -> None:
     def kernel(*, keep_dims: bool = False) -> Kernel:
         return native.Reduce(name, keep_dims)
 
     rule = facts.multiplied_out if name == "Prod" else facts.reduced
 
-    @op(name, outputs="bool" if kinds == "b" else "T", kernel=kernel if is_native else None, facts=rule)
+    @op(name, outputs="bool" if kinds == "b" else "T", kernel=kernel, facts=rule)
     def run(x: Array, axes: Array, *, keep_dims: bool = False, Tidx: str = "int32") -> Array:
         chosen = tuple(axis_index(axis, x.ndim) for axis in widened(axes, INTEGER).ravel().tolist())
         if len(set(chosen)) < len(chosen):
@@ -43,17 +43,17 @@ def _mean(x: Array, **options: Any) -> Any:
     return (total - np.fmod(total, divisor)) // divisor
 
 
-_reduction("Sum", NUMBER, np.sum)
+_reduction("Sum", NUMBER, lambda x, **options: np.sum(x, dtype=x.dtype, **options))
 _reduction("Mean", NUMBER, _mean)
 _reduction("Prod", NUMBER, np.prod)
 _reduction("Max", REAL, lambda x, **options: np.max(x, initial=_limits(x)[0], **options))
 _reduction("Min", REAL, lambda x, **options: np.min(x, initial=_limits(x)[1], **options))
 _reduction("All", "b", np.all)
 _reduction("Any", "b", np.any)
-_reduction("EuclideanNorm", NUMBER, lambda x, **options: np.sqrt(np.sum(x * np.conj(x), **options)), is_native=False)
+_reduction("EuclideanNorm", NUMBER, lambda x, **options: np.sqrt(np.sum(x * np.conj(x), **options)))
 
 
-@op("L2Loss")
+@op("L2Loss", kernel=lambda: native.Reduce("L2Loss", False))
 def l2_loss(x: Array) -> Array:
     return compute(lambda x: np.sum(x * x) / 2, FLOAT, x)
 
@@ -68,8 +68,10 @@ def _position(name: str, function: Callable[..., Any], worst: float) -> None:
         along = axis_index(scalar_integer(axis, "the axis"), x.ndim)
         if x.shape[along] == 0:
             raise InvalidArgumentError(f"the axis {along} is empty")
-        candidates = np.where(np.isnan(x), worst, x) if x.dtype.kind == "f" else x
-        return np.asarray(function(candidates, axis=along)).astype(numpy_dtype(output_type))
+        positions = function(x, axis=along, keepdims=True)
+        if x.dtype.kind == "f" and np.isnan(np.take_along_axis(x, positions, along)).any():  # NumPy lets NaN win
+            positions = function(np.where(np.isnan(x), worst, x), axis=along, keepdims=True)
+        return positions.squeeze(along).astype(numpy_dtype(output_type))
 
 
 _position("Max", np.argmax, -np.inf)
@@ -95,19 +97,24 @@ _scan("Cumprod", NUMBER, np.multiply, "Prod")
 _scan("CumulativeLogsumexp", FLOAT, np.logaddexp, None)
 
 
-def _log_softmax(logits: Array) -> Array:
-    shifted = logits - logits.max(axis=-1, keepdims=True, initial=-np.inf)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+def _both_softmaxes(logits: Array) -> tuple[Array, Array]:
+    """The shares and their logarithms."""
+    logs = logits - logits.max(axis=-1, keepdims=True, initial=-np.inf)
+    shares = np.exp(logs)
+    totals = shares.sum(axis=-1, keepdims=True)
+    shares *= 1 / totals
+    logs -= np.log(totals)
+    return shares, logs
 
 
 @op("Softmax", kernel=lambda: native.Softmax(False), facts=like_first)
 def softmax(logits: Array) -> Array:
-    return compute(lambda x: np.exp(_log_softmax(x)), FLOAT, logits)
+    return compute(lambda x: _both_softmaxes(x)[0], FLOAT, logits)
 
 
 @op("LogSoftmax", kernel=lambda: native.Softmax(True), facts=like_first)
 def log_softmax(logits: Array) -> Array:
-    return compute(_log_softmax, FLOAT, logits)
+    return compute(lambda x: _both_softmaxes(x)[1], FLOAT, logits)
 
 
 @op("SoftmaxCrossEntropyWithLogits", outputs="loss:T backprop:T")
@@ -115,8 +122,10 @@ def softmax_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     scores, wanted = np.broadcast_arrays(widened(logits, FLOAT), widened(labels, FLOAT))
     if scores.ndim != 2:
         raise InvalidArgumentError("the logits and labels must broadcast to a matrix")
-    logs = _log_softmax(scores)
-    return (wanted * -logs).sum(axis=1).astype(logits.dtype), (np.exp(logs) - wanted).astype(logits.dtype)
+    gradient, logs = _both_softmaxes(scores)
+    gradient -= wanted
+    logs *= wanted
+    return (0 - logs.sum(axis=1)).astype(logits.dtype), gradient.astype(logits.dtype, copy=False)
 
 
 @op("SparseSoftmaxCrossEntropyWithLogits", outputs="loss:T backprop:T")
@@ -129,7 +138,6 @@ def sparse_softmax_cross_entropy(logits: Array, labels: Array, *, Tlabels: str =
     outside = labels[(labels < 0) | (labels >= classes)]
     if outside.size:
         raise InvalidArgumentError(f"the label {outside[0]} is outside [0, {classes})")
-    logs = _log_softmax(widened(logits, FLOAT))
-    gradient = np.exp(logs)
+    gradient, logs = _both_softmaxes(widened(logits, FLOAT))
     gradient[np.arange(rows), labels] -= 1
-    return (-logs[np.arange(rows), labels]).astype(logits.dtype), gradient.astype(logits.dtype)
+    return (-logs[np.arange(rows), labels]).astype(logits.dtype), gradient.astype(logits.dtype, copy=False)

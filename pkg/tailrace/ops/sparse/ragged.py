@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tailrace._core.kernels.array.scatter import Bincount
 from tailrace._core.kernels.sparse import ragged as kernels
 from tailrace._core.kernels.sparse import ragged_variants
-from tailrace._core.parts.ragged import checked_splits
 from tailrace._core.runtime.kernel import Kernel
-from tailrace.dtypes import Array, dtype_code
+from tailrace.dtypes import dtype_code
 from tailrace.errors import InvalidArgumentError
-from tailrace.ops.array.scatter import count_by_row
-from tailrace.ops.definition import native_op, op
+from tailrace.ops.builder import Builder, Value, integers
+from tailrace.ops.definition import composite_op, native_op
 
 
 @native_op(
@@ -52,37 +49,22 @@ def from_variant(*, input_ragged_rank: int, Tvalues: str, Tsplits: str = "int64"
     return ragged_variants.Decode(input_ragged_rank, dtype_code(Tvalues), wide=Tsplits == "int64")
 
 
-def row_ids(splits: Array) -> Array:
-    return np.repeat(np.arange(len(splits) - 1), np.diff(splits))
+@native_op("RaggedTensorToSparse", inputs=(2, None), outputs="sparse_indices:int64 sparse_values:T sparse_dense_shape:int64")
+def to_sparse(*, Tsplits: str = "int64") -> Kernel:
+    return kernels.ToSparse()
 
 
-@op("RaggedTensorToSparse", outputs="sparse_indices:int64 sparse_values:T sparse_dense_shape:int64")
-def to_sparse(outermost: Array, *others: Array, Tsplits: str = "int64") -> tuple[Array, Array, Array]:
-    *nested, values = outermost, *others
-    checked_splits(nested, len(values))
-    item, *columns = np.indices(values.shape).reshape(values.ndim, -1)
-    for splits in reversed(nested):
-        row = row_ids(splits)[item]
-        item, columns = row, [item - splits[row], *columns]
-    shape = [len(outermost) - 1, *(np.diff(splits).max(initial=0) for splits in nested), *values.shape[1:]]
-    return np.stack([item, *columns], 1).astype(np.int64), values.ravel(), np.array(shape, np.int64)
+@native_op("RaggedBincount", inputs=4)
+def ragged_bincount(*, binary_output: bool = False) -> Kernel:
+    return Bincount(by_row=False, binary=binary_output)
 
 
-@op("RaggedBincount", kernel=lambda binary_output=False: Bincount(by_row=False, binary=binary_output))
-def ragged_bincount(splits: Array, values: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
-    checked_splits([splits], values.size)
-    return count_by_row(row_ids(splits), len(splits) - 1, values.ravel(), size, weights, binary_output)
-
-
-@op(
+@composite_op(
     "RaggedFillEmptyRows",
+    inputs=4,
     outputs="output_value_rowids:int64 output_values:T empty_row_indicator:bool reverse_index_map:int64",
 )
-def fill_empty_rows(rows: Array, values: Array, count: Array, default: Array) -> tuple[Array, ...]:
-    if rows.ndim != 1 or rows.shape != values.shape or ((rows < 0) | (rows >= count)).any():
-        raise InvalidArgumentError(f"there must be a row id in [0, {count}) for each value")
-    empty = np.bincount(rows, minlength=count.item()) == 0
-    rows = np.concatenate([rows, np.flatnonzero(empty)])
-    order = np.argsort(rows, kind="stable")
-    filled = np.concatenate([values, np.repeat(default, empty.sum())])
-    return rows[order], filled[order], empty, np.argsort(order)[: len(values)].astype(np.int64)
+def fill_empty_rows(build: Builder, rows: Value, values: Value, count: Value, default: Value) -> list[Value]:
+    column, shape = build("ExpandDims", rows, integers(build, 1)), build("Reshape", count, integers(build, [1]))
+    column, *others = build.add("SparseFillEmptyRows", column, values, shape, default, T=values.dtype)
+    return [build("Squeeze", column, squeeze_dims=[1]), *others]

@@ -3,7 +3,8 @@
 Nothing but these ops can look into the variant form. So each element just holds the string, in a ragged variant.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -25,17 +26,31 @@ def serialize(indices: Array, values: Array, shape: Array) -> Array:
     return np.array([tensor_bytes(part, packed_strings=True) for part in (indices, values, shape)], object)
 
 
+def _serialized_parts(array: Array, bounds: list[int]) -> Iterator[bytes]:
+    """Numbers are serialised as a header and then their bytes, and parts of one length have the same header."""
+    headers: dict[int, bytes] = {}
+    for start, end in pairwise(bounds):
+        part = array[start:end]
+        if len(part) in headers:
+            yield headers[len(part)] + part.tobytes()
+            continue
+        whole = tensor_bytes(part, packed_strings=True)
+        if not array.dtype.hasobject:
+            headers[len(part)] = whole[: len(whole) - part.nbytes]
+        yield whole
+
+
 @op("_SerializeManySparse", outputs="string")
 def serialize_rows(indices: Array, values: Array, shape: Array) -> Array:
     if len(checked_sparse(indices, values, shape)) < 2:
         raise InvalidArgumentError("the tensor must have at least two axes")
     if (np.diff(indices[:, 0]) < 0).any():
         raise InvalidArgumentError("the indices are out of order")
+    bounds = np.searchsorted(indices[:, 0], np.arange(shape[0] + 1)).tolist()
     rows = np.empty((shape[0], 3), object)
-    rows[:] = serialize(indices[:0, 1:], values[:0], shape[1:])
-    filled, starts, counts = np.unique(indices[:, 0], return_index=True, return_counts=True)
-    for row, start, end in zip(filled, starts, starts + counts):
-        rows[row] = serialize(indices[start:end, 1:], values[start:end], shape[1:])
+    rows[:, 0] = list(_serialized_parts(np.ascontiguousarray(indices[:, 1:]), bounds))
+    rows[:, 1] = list(_serialized_parts(values, bounds))
+    rows[:, 2] = np.array(tensor_bytes(shape[1:], packed_strings=True), object)
     return rows
 
 
@@ -57,12 +72,18 @@ _define("SerializeSparse")
 _define("SerializeManySparse")
 
 
-def _parsed(strings: Array, dtype: str) -> Sparse:
-    indices = parse_tensor(strings[0, ...], out_type="int64")
-    values = parse_tensor(strings[1, ...], out_type=dtype)
-    shape = parse_tensor(strings[2, ...], out_type="int64")
-    checked_sparse(indices, values, shape, 0)
-    return indices, values, shape
+def _parsed(strings: Array, dtype: str) -> Iterator[Array]:
+    """A string with the length and the header of an earlier one differs from it only in its numbers."""
+    known: dict[int, tuple[bytes, Array]] = {}
+    for text in strings.tolist():
+        header, like = known.get(len(text), (b"", None))
+        if like is not None and text.startswith(header):
+            yield np.ndarray(like.shape, like.dtype, text, len(header))
+            continue
+        array = parse_tensor(np.array(text, object), out_type=dtype)
+        if array.dtype.kind in "fiuc" and tensor_bytes(array, packed_strings=True) == text:
+            known[len(text)] = text[: len(text) - array.nbytes], array
+        yield array
 
 
 @op("_DeserializeSparse", "DeserializeManySparse", outputs=_SPARSE)
@@ -70,7 +91,10 @@ def deserialize(strings: Array, *, dtype: str) -> Sparse:
     """Stacks the tensors, in a shape that holds the largest."""
     if strings.shape[-1:] != (3,) or strings.size == 0:
         raise InvalidArgumentError("the input must hold at least one sparse tensor, along a last axis of 3")
-    indices, values, shapes = zip(*(_parsed(row, dtype) for row in strings.reshape(-1, 3)))
+    columns = zip(strings.reshape(-1, 3).T, ("int64", dtype, "int64"))
+    indices, values, shapes = (list(_parsed(*column)) for column in columns)
+    for sparse in {(i.shape, v.shape, s.shape): (i, v, s) for i, v, s in zip(indices, values, shapes)}.values():
+        checked_sparse(*sparse, 0)
     if len({len(shape) for shape in shapes}) > 1:
         raise InvalidArgumentError("the sparse tensors' ranks differ")
     batch = strings.shape[:-1]

@@ -7,13 +7,16 @@ import numpy as np
 from tailrace._core.kernels.sparse.tensors import checked_sparse
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
+from tailrace.ops.array.rows import combine_rows, flat_positions
 from tailrace.ops.definition import op
-from tailrace.ops.sparse.tensors import Sparse, grouped
+from tailrace.ops.sparse.groups import grouped
+from tailrace.ops.sparse.tensors import Sparse
 
 _RESULT = "result_indices:int64 result_values:T result_shape:int64"
 _COUNTS = "output_indices:int64 output_values:output_type output_dense_shape:int64"
-# What an operation keeps: 1 stands for a member of the first set alone, 2 of the second alone, and 3 of both.
-_KEPT = {"a-b": [1], "b-a": [2], "intersection": [3], "union": [1, 2, 3]}
+# Whether an operation keeps a value, from whether it is in the first set and in the second.
+_KEEPS = {"a-b": np.greater, "b-a": np.less, "intersection": np.logical_and, "union": np.logical_or}
+_LONGEST_PACKED = 64  # bytes of a string
 
 
 class _Sets(NamedTuple):
@@ -29,32 +32,44 @@ def _require_sets(rank: int) -> None:
 
 def _dense_sets(x: Array) -> _Sets:
     _require_sets(x.ndim)
-    return _Sets(x.shape[:-1], np.argwhere(np.ones(x.shape, bool))[:, :-1], x.ravel())
+    return _Sets(x.shape[:-1], np.argwhere(np.ones(x.shape[:-1], bool)).repeat(x.shape[-1], 0), x.ravel())
 
 
 def _sparse_sets(indices: Array, values: Array, shape: Array, ordered: bool) -> _Sets:
     sizes = checked_sparse(indices, values, shape, len(shape) if ordered else max(len(shape) - 1, 0))
     _require_sets(len(sizes))
-    if ordered and (np.diff(grouped(indices)[1]) <= 0).any():
+    if ordered and not np.array_equal(grouped(indices).firsts, np.arange(len(indices))):
         raise InvalidArgumentError("the indices are out of order, or repeated")
     return _Sets(sizes[:-1], indices[:, :-1], values)
 
 
+def _sort_keys(values: Array) -> Array:
+    """One int64 or a row of them for each value, which sort as the values do."""
+    if values.dtype.kind in "iu" and values.dtype != np.uint64:
+        return values.astype(np.int64, copy=False)
+    if values.dtype.hasobject:
+        lengths = np.fromiter(map(len, values.tolist()), np.int64, len(values))
+        words = lengths.max(initial=0) // 8 + 1
+        if 8 * words <= _LONGEST_PACKED:  # the length tells a string's own zeros from the padding
+            packed = values.astype(f"S{8 * words}").view(">i8").reshape(-1, words)
+            return np.column_stack([packed ^ np.iinfo(np.int64).min, lengths])
+    return np.unique(values, return_inverse=True)[1]
+
+
 def _combine(a: _Sets, b: _Sets, operation: str) -> Sparse:
-    if operation.lower() not in _KEPT:
-        raise InvalidArgumentError(f"the set_operation must be one of {', '.join(_KEPT)}, but is {operation!r}")
+    if operation.lower() not in _KEEPS:
+        raise InvalidArgumentError(f"the set_operation must be one of {', '.join(_KEEPS)}, but is {operation!r}")
     if a.shape != b.shape or a.values.dtype != b.values.dtype:
         raise InvalidArgumentError("the sets must have one dtype, and one shape but for the last axis")
-    values, codes = np.unique(np.concatenate([a.values, b.values]), return_inverse=True)
-    members, which = grouped(np.column_stack([np.concatenate([a.places, b.places]), codes]))
-    owners = np.zeros(len(members), np.int8)
-    owners[which[: len(a.values)]] = 1
-    owners[which[len(a.values) :]] |= 2
-    members = members[np.isin(owners, _KEPT[operation.lower()])]
-    sets = grouped(members[:, :-1])[1]
-    positions = np.arange(len(sets)) - np.searchsorted(sets, sets)
-    shape = np.array([*a.shape, positions.max(initial=-1) + 1], np.int64)
-    return np.column_stack([members[:, :-1], positions]), values[members[:, -1]], shape
+    places, values = np.concatenate([a.places, b.places]), np.concatenate([a.values, b.values])
+    equals = grouped(np.column_stack([places, _sort_keys(values)]))
+    firsts, lasts = equals.firsts, equals.order.take(equals.starts + equals.sizes - 1)
+    members = firsts[_KEEPS[operation.lower()](firsts < len(a.values), lasts >= len(a.values))]
+    places = places.take(members, 0)
+    sets = grouped(places)
+    positions = np.arange(len(members)) - sets.starts.repeat(sets.sizes)
+    shape = np.array([*a.shape, sets.sizes.max(initial=0)], np.int64)
+    return np.column_stack([places, positions]), values.take(members), shape
 
 
 @op("DenseToDenseSetOperation", outputs=_RESULT)
@@ -88,9 +103,9 @@ def sparse_with_sparse(
 @op("SetSize", outputs="int32")
 def set_size(indices: Array, values: Array, shape: Array, *, validate_indices: bool = True) -> Array:
     sets = _sparse_sets(indices, values, shape, validate_indices)
-    members = grouped(np.column_stack([sets.places, np.unique(values, return_inverse=True)[1]]))[0]
+    members = grouped(np.column_stack([sets.places, _sort_keys(values)])).firsts
     sizes = np.zeros(sets.shape, np.int32)
-    np.add.at(sizes, tuple(members[:, :-1].T), 1)
+    combine_rows(np.add, sizes.reshape(-1), flat_positions(sets.places.take(members, 0), sets.shape), np.ones((), np.int32))
     return sizes
 
 
@@ -101,12 +116,15 @@ def _count(sets: _Sets, weights: Array, minlength: int, maxlength: int, binary: 
     if weights.size not in (0, values.size):
         raise InvalidArgumentError("there must be one weight for each value, or none")
     kept = (values < maxlength) | (maxlength < 0)
-    indices, bins = grouped(np.column_stack([sets.places, values])[kept].astype(np.int64))
-    totals = np.full(len(indices), binary, weights.dtype)
-    if not binary:
-        np.add.at(totals, bins, weights.ravel()[kept] if weights.size else 1)
+    pairs = np.column_stack([sets.places, values.astype(np.int64)]).compress(kept, 0)
+    bins = grouped(pairs)
+    if binary or not weights.size:
+        totals = np.ones(len(bins.starts), weights.dtype) if binary else bins.sizes.astype(weights.dtype)
+    else:
+        totals = np.zeros(len(bins.starts), weights.dtype)
+        combine_rows(np.add, totals, bins.labels(), weights.ravel()[kept])
     width = max(int(values.max(initial=0)) + 1, minlength) if maxlength < 0 else maxlength
-    return indices, totals, np.array([*sets.shape, width], np.int64)
+    return pairs.take(bins.firsts, 0), totals, np.array([*sets.shape, width], np.int64)
 
 
 @op("DenseCountSparseOutput", outputs=_COUNTS)

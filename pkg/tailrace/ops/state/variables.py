@@ -223,13 +223,15 @@ def scatter_rows(old: Array, indices: Array, updates: Array, *, mode: str) -> Ar
         raise InvalidArgumentError("the updates must be a scalar, or have a row of the variable for each index")
     if ((indices < 0) | (indices >= len(old))).any():
         raise InvalidArgumentError(f"an index is not in [0, {len(old)})")
+    from tailrace.ops.array.rows import combine_rows  # most models with variables only read them
+
     new = old.copy()
     if mode == "Update":
         new[indices] = updates
     elif mode != "Div":
-        _COMBINERS[mode].at(new, indices, updates)
+        combine_rows(_COMBINERS[mode], new, indices, updates)
     elif old.dtype.kind not in "iu":
-        np.divide.at(new, indices, updates)
+        combine_rows(np.divide, new, indices, updates)
     elif not updates.all():
         raise InvalidArgumentError("an integer is divided by zero")
     else:  # rounds towards zero

@@ -1,11 +1,13 @@
 """XLA's padding, gathers and scatters, and its hints to the compiler."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
+from tailrace.ops.array.rows import combine_rows
 from tailrace.ops.builder import Builder, FlowBuilder, Value, integers
 from tailrace.ops.definition import composite_op, op
 from tailrace.ops.facts import Facts, NotKnownError, shaped
@@ -138,14 +140,22 @@ def scatter_with(x: Array, indices: Array, updates: Array, *, dimension_numbers:
     sizes, fits = dict(zip(kept, updates.shape[len(batch) :])), np.ones(batch, bool)
     for axis, start in enumerate(starts):
         fits &= (start >= 0) & (start <= x.shape[axis] - sizes.get(axis, 1))
-    places = [start[fits].reshape(-1, *[1] * len(kept)) for start in starts]
-    for position, axis in enumerate(kept):
-        places[axis] = places[axis] + _along(sizes[axis], position, len(kept))
+    # The last axes that a window spans whole make a row.
+    leading = x.ndim
+    while leading - 1 in sizes and sizes[leading - 1] == x.shape[leading - 1]:
+        leading -= 1
+    partial = [axis for axis in kept if axis < leading]
+    ids = np.zeros((np.count_nonzero(fits), *(sizes[axis] for axis in partial)), np.int64)
+    for axis in range(leading):
+        ids = ids * x.shape[axis] + starts[axis][fits].reshape(-1, *[1] * len(partial))
+        if axis in sizes:
+            ids += _along(sizes[axis], partial.index(axis), len(partial))
     result = x.copy()
+    rows = result.reshape(prod(x.shape[:leading]), *x.shape[leading:])
     if combiner == "second":
-        result[tuple(places)] = updates[fits]
+        rows[ids] = updates[fits]
     else:
-        _COMBINERS[combiner].at(result, tuple(places), updates[fits])
+        combine_rows(_COMBINERS[combiner], rows, ids, updates[fits])
     return result
 
 
