@@ -6,9 +6,11 @@ MODULES = {
         MatrixDiag MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3 MatrixDiagV2 MatrixDiagV3 MatrixSetDiag
         MatrixSetDiagV2 MatrixSetDiagV3
     """,
+    "array.distinct": """
+        ListDiff Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2
+    """,
     "array.indexing": """
-        DynamicPartition Gather GatherNd GatherV2 ListDiff LowerBound Unique UniqueV2 UniqueWithCounts
-        UniqueWithCountsV2 UnravelIndex UpperBound Where
+        DynamicPartition Gather GatherNd GatherV2 UnravelIndex Where
     """,
     "array.layouts": """
         DataFormatDimMap DataFormatVecPermute
@@ -23,7 +25,7 @@ MODULES = {
     "array.scatter": """
         Bincount DenseBincount DynamicStitch HistogramFixedWidth OneHot ParallelDynamicStitch ScatterNd
         ScatterNdNonAliasingAdd SparseToDense TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub
-        TensorScatterUpdate
+        TensorScatterUpdate _MultiHot
     """,
     "array.shape": """
         Bitcast BroadcastArgs Empty EnsureShape ExpandDims Fill LinSpace Ones OnesLike Range Rank Reshape Shape ShapeN
@@ -178,7 +180,8 @@ MODULES = {
         QuantizeAndDequantize QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 QuantizeV2
     """,
     "math.ranking": """
-        ApproxTopK Bucketize InTopK InTopKV2 IsotonicRegression NthElement TopK TopKV2
+        ApproxTopK Bucketize InTopK InTopKV2 IsotonicRegression LowerBound NthElement TopK TopKV2 UpperBound _Isotonic
+        _SwapWithLast
     """,
     "math.reduction": """
         All Any ArgMax ArgMin Cumprod Cumsum CumulativeLogsumexp EuclideanNorm L2Loss LogSoftmax Max Mean Min Prod
@@ -349,14 +352,14 @@ MODULES = {
     """,
     "text.tokenizers": """
         TFText>ByteSplitByOffsets TFText>ByteSplitWithOffsets TFText>NgramsStringJoin TFText>Utf8Binarize
-        TFText>WhitespaceTokenizeWithOffsetsV2 UnicodeScript UnicodeScriptTokenizeWithOffsets
-        WhitespaceTokenizeWithOffsets WordpieceTokenizeWithOffsets
+        TFText>WhitespaceTokenizeWithOffsetsV2 UnicodeScriptTokenizeWithOffsets WhitespaceTokenizeWithOffsets
+        WordpieceTokenizeWithOffsets
     """,
     "text.trimmers": """
         TFText>RoundRobinGenerateMasks TFText>RoundRobinTrim
     """,
     "text.unicode": """
-        UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode UnicodeTranscode
+        UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode UnicodeScript UnicodeTranscode
     """,
     "xla.movement": """
         XlaBroadcastHelper XlaGather XlaOptimizationBarrier XlaPad XlaScatter XlaSharding _XlaPad _XlaScatter

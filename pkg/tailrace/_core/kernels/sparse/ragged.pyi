@@ -12,3 +12,6 @@ class Range(Kernel):
 
 class ToTensor(CopyKernel):
     def __init__(self, by_row_ids: int) -> None: ...
+
+class ToSparse(Kernel):
+    ...
