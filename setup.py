@@ -1,9 +1,11 @@
-"""Builds every module in pyx/ into the package tailrace._core. The metadata is in pyproject.toml."""
+"""Builds every module in pyx/ into one library, for the package tailrace._core. The metadata is in pyproject.toml."""
 
 import compileall
+import functools
 import os
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy
@@ -13,6 +15,7 @@ from setuptools.command.build_ext import build_ext
 
 SOURCES = Path("pyx")
 SIMD = SOURCES / "kernels" / "simd"
+MODULES = sorted(SOURCES.rglob("*.pyx"))
 PLATFORM = SOURCES / "runtime" / "platform.h"
 INSTRUCTION_SETS = ("generic", "avx2", "avx512", "neon")
 
@@ -37,6 +40,9 @@ SANITIZERS = [
     "-fno-sanitize-recover=undefined",
     "-fno-sanitize=pointer-overflow",
 ]
+# Kernels say where they fuse a multiply and an add, so that a result never depends on the compiler.
+COMPILER_FLAGS = ["-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fwrapv", "-fno-strict-aliasing"]
+COMPILER_FLAGS += ["-fvisibility=hidden", "-Werror=implicit-function-declaration"]  # or it fails at import
 GENERATED = Path("build", "checked" if CHECKED else "release")
 DIRECTIVES = {
     "language_level": 3,
@@ -83,35 +89,45 @@ def stage_for_hosts(root: Path) -> None:
         write_if_changed(core / f"{old}.pxd", f"from tailrace._core.{new} cimport *\n")
 
 
-def simd_sources(module: Path) -> list[str]:
-    """One translation unit for each instruction set, for every simd/NAME.h that the module declares."""
-    text = "".join(p.read_text("utf-8") for p in (module, module.with_suffix(".pxd")) if p.exists())
+def module_name(module: Path) -> str:
+    return ".".join(("tailrace", "_core", *module.relative_to(SOURCES).with_suffix("").parts))
+
+
+def init_function(module: Path) -> str:
+    """Cython's own name for it has only the module's last name, which two modules may share."""
+    return "init_" + module_name(module).replace(".", "_")
+
+
+def translate(workers: int) -> list[Path]:
+    """The C file of each module."""
+    translated = cythonize(
+        [Extension(module_name(module), [module.as_posix()]) for module in MODULES],
+        build_dir=str(GENERATED),
+        include_path=[str(stage_declarations(GENERATED / "include"))],
+        compiler_directives=DIRECTIVES,
+        nthreads=workers,
+        quiet=True,
+    )
+    return [Path(each.sources[0]) for each in translated]
+
+
+def simd_units() -> list[Path]:
+    """One translation unit for each family of micro-kernels and each instruction set."""
     units = []
-    for family in sorted(set(re.findall(r'cdef extern from "simd/(\w+)\.h"', text))):
-        for isa in INSTRUCTION_SETS if (SIMD / f"{family}.c").exists() else ():
-            unit = GENERATED / "simd" / module.relative_to(SOURCES).with_suffix("") / f"{family}_{isa}.c"
-            source = f'#define TR_BUILD_{isa.upper()}\n#define TR_SOURCE "{family}.c"\n#include "simd/unit.h"\n'
+    for family in sorted(SIMD.glob("*.c")):
+        for isa in INSTRUCTION_SETS:
+            unit = GENERATED / "simd" / f"{family.stem}_{isa}.c"
+            source = f'#define TR_BUILD_{isa.upper()}\n#define TR_SOURCE "{family.name}"\n#include "simd/unit.h"\n'
             write_if_changed(unit, source)
-            units.append(unit.as_posix())
+            units.append(unit)
     return units
 
 
-def included_files(path: Path) -> set[Path]:
-    names = re.findall(r'#include "(\w+\.h)"', path.read_text("utf-8"))
-    return {path}.union(*(included_files(path.with_name(name)) for name in names if path.with_name(name).exists()))
-
-
-def extension(module: Path) -> Extension:
-    units = simd_sources(module)
-    families = {SIMD / (Path(unit).stem.rpartition("_")[0] + ".c") for unit in units}
-    headers = set().union(*map(included_files, [*families, SIMD / "unit.h"] if families else []))
-    return Extension(
-        ".".join(("tailrace", "_core", *module.relative_to(SOURCES).with_suffix("").parts)),
-        [module.as_posix(), *units],
-        depends=sorted(path.as_posix() for path in headers | {PLATFORM}),
-        include_dirs=[str(SOURCES), str(SIMD.parent), numpy.get_include()],
-        define_macros=MACROS,
-    )
+@functools.cache
+def included_files(path: Path) -> frozenset[Path]:
+    names = re.findall(r'^#(?:include|define TR_SOURCE) "(.+)"', path.read_text("utf-8"), re.MULTILINE)
+    candidates = [folder / name for name in set(names) for folder in (SOURCES, SIMD.parent, SIMD)]
+    return frozenset([path]).union(*(included_files(each) for each in candidates if each.exists()))
 
 
 class BuildCore(build_ext):
@@ -128,26 +144,35 @@ class BuildCore(build_ext):
         stage_for_hosts(Path("pkg" if self.inplace or self.editable_mode else self.build_lib, "tailrace", "include"))
         super().run()
 
-    def build_extensions(self) -> None:
-        translated = cythonize(
-            self.extensions,
-            build_dir=str(GENERATED),
-            include_path=[str(stage_declarations(GENERATED / "include"))],
-            compiler_directives=DIRECTIVES,
-            nthreads=int(self.parallel),
-            quiet=True,
-        )
-        for module, done in zip(self.extensions, translated):
-            module.sources, module.depends = done.sources, done.depends
-            if self.compiler.compiler_type != "msvc":
-                # Kernels say where they fuse a multiply and an add, so that a result never depends on the compiler.
-                module.extra_compile_args = ["-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno"]
-                module.extra_compile_args += ["-fwrapv", "-fno-strict-aliasing", *(SANITIZERS if CHECKED else ["-g0"])]
-                module.extra_compile_args += ["-Werror=implicit-function-declaration"]  # or it fails at import
-                module.extra_link_args = SANITIZERS if CHECKED else ["-s"] * (sys.platform == "linux")
-        super().build_extensions()
+    def build_extension(self, library: Extension) -> None:
+        if self.compiler.compiler_type != "msvc":
+            library.extra_compile_args = COMPILER_FLAGS + (SANITIZERS if CHECKED else ["-g0"])
+            library.extra_link_args = SANITIZERS if CHECKED else ["-s"] * (sys.platform == "linux")
+        listing = GENERATED / "modules.h"
+        write_if_changed(listing, "".join(f'MODULE("{module_name(m)}", {init_function(m)})\n' for m in MODULES))
+        renames = [[(f"PyInit_{module.stem}", init_function(module))] for module in MODULES]
+        jobs = [(unit, []) for unit in simd_units()] + list(zip(translate(int(self.parallel)), renames))
+        with ThreadPoolExecutor(int(self.parallel)) as pool:
+            library.extra_objects = list(pool.map(lambda job: self.compile(library, *job), jobs))
+        library.depends = [str(listing), *library.extra_objects]
+        super().build_extension(library)
+
+    def compile(self, library: Extension, source: Path, macros: list) -> str:
+        """setuptools would compile all of an extension's sources at each change, and one at a time."""
+        (target,) = self.compiler.object_filenames([str(source)], output_dir=self.build_temp)
+        changed = max(path.stat().st_mtime for path in included_files(source))
+        if self.force or not os.path.exists(target) or os.path.getmtime(target) < changed:
+            self.compiler.compile(
+                [str(source)],
+                output_dir=self.build_temp,
+                macros=MACROS + macros,
+                include_dirs=library.include_dirs,
+                extra_postargs=library.extra_compile_args,
+            )
+        return target
 
 
 if __name__ == "__main__":  # Cython's worker processes may import this file
-    modules = [extension(module) for module in sorted(SOURCES.rglob("*.pyx"))]
-    setup(ext_modules=modules, cmdclass={"build_ext": BuildCore})
+    folders = [str(SOURCES), str(SIMD.parent), str(GENERATED), numpy.get_include()]
+    library = Extension("tailrace._core.library", [(SOURCES / "library.c").as_posix()], include_dirs=folders)
+    setup(ext_modules=[library], cmdclass={"build_ext": BuildCore})

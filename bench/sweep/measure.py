@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from bench.sweep.nodes import Node
 
 import tailrace
-from bench.sweep.nodes import Node
 from tailrace.ops.index import MODULES
 
 FAMILY_OF = {name: module for module, names in MODULES.items() for name in names.split()}

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework import op_def_library, op_def_registry
-
 from bench.sweep.nodes import Const, Function, Node, Output, Quantized
+from tensorflow.python.framework import op_def_library, op_def_registry
 
 if importlib.util.find_spec("tensorflow_text"):
     importlib.import_module("tensorflow_text")  # registers its ops
@@ -60,7 +59,9 @@ class _Builder:
 
 def _defaulted(definition: Any) -> set[str]:
     """The attrs that have a default, which None asks for, and that no input decides."""
-    decided = {name for each in definition.input_arg for name in (each.type_attr, each.number_attr, each.type_list_attr)}
+    decided = {
+        name for each in definition.input_arg for name in (each.type_attr, each.number_attr, each.type_list_attr)
+    }
     return {attr.name for attr in definition.attr if attr.HasField("default_value")} - decided
 
 

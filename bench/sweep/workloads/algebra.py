@@ -1,7 +1,6 @@
 """Products, solvers and decompositions."""
 
 import numpy as np
-
 from bench.sweep.data import floats, numbers
 from bench.sweep.nodes import Const, op
 

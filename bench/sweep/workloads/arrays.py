@@ -1,7 +1,6 @@
 """Ops that move, pick and scatter elements."""
 
 import numpy as np
-
 from bench.sweep.data import fed, flags, floats, ints, numbers, shuffled, sparse, words
 from bench.sweep.nodes import op
 

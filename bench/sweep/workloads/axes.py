@@ -1,7 +1,6 @@
 """Reductions, scans, sorts, searches and segments."""
 
 import numpy as np
-
 from bench.sweep.data import flags, floats, ints, numbers, positive
 from bench.sweep.nodes import op
 

@@ -1,7 +1,6 @@
 """Ops that work element by element, their gradients, and quantisation."""
 
 import numpy as np
-
 from bench.sweep.data import flags, floats, ints, numbers, positive
 from bench.sweep.nodes import Quantized, op
 
@@ -11,11 +10,52 @@ REALS = ("float32", "float64", "float16")
 
 
 def unary():
-    for name in "Abs Ceil Erf Exp Floor Log Neg Relu Round Rsqrt Sigmoid Sin Sqrt Square Tanh".split():
+    for name in [
+        "Abs",
+        "Ceil",
+        "Erf",
+        "Exp",
+        "Floor",
+        "Log",
+        "Neg",
+        "Relu",
+        "Round",
+        "Rsqrt",
+        "Sigmoid",
+        "Sin",
+        "Sqrt",
+        "Square",
+        "Tanh",
+    ]:
         for dtype in REALS:
             yield op[name](positive(*SHAPE, dtype=dtype))
-    for name in """Acos Asin Asinh Atan Atanh Cos Cosh Elu Erfc Expm1 Inv IsFinite IsInf IsNan LeakyRelu Log1p
-                   Reciprocal Relu6 Rint Selu Sign Sinh Softplus Softsign Tan""".split():
+    for name in [
+        "Acos",
+        "Asin",
+        "Asinh",
+        "Atan",
+        "Atanh",
+        "Cos",
+        "Cosh",
+        "Elu",
+        "Erfc",
+        "Expm1",
+        "Inv",
+        "IsFinite",
+        "IsInf",
+        "IsNan",
+        "LeakyRelu",
+        "Log1p",
+        "Reciprocal",
+        "Relu6",
+        "Rint",
+        "Selu",
+        "Sign",
+        "Sinh",
+        "Softplus",
+        "Softsign",
+        "Tan",
+    ]:
         yield op[name](X)
         yield op[name](floats(128, 1024, dtype="float64"))
     yield op.Acosh(floats(*SHAPE, low=1, high=9))
@@ -39,8 +79,28 @@ def binary():
     for name in ("AddV2", "Mul", "Maximum", "Less", "Equal", "FloorDiv", "FloorMod"):
         for dtype in (*REALS, "int32", "int64"):
             yield op[name](*pair(dtype))
-    for name in """Add ApproximateEqual Atan2 Div DivNoNan Greater GreaterEqual LessEqual Minimum Mod MulNoNan NextAfter
-                   NotEqual Pow RealDiv SquaredDifference Sub Xdivy Xlog1py Xlogy""".split():
+    for name in [
+        "Add",
+        "ApproximateEqual",
+        "Atan2",
+        "Div",
+        "DivNoNan",
+        "Greater",
+        "GreaterEqual",
+        "LessEqual",
+        "Minimum",
+        "Mod",
+        "MulNoNan",
+        "NextAfter",
+        "NotEqual",
+        "Pow",
+        "RealDiv",
+        "SquaredDifference",
+        "Sub",
+        "Xdivy",
+        "Xlog1py",
+        "Xlogy",
+    ]:
         yield op[name](*pair("float32"))
     for name in ("BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "TruncateDiv", "TruncateMod"):
         yield op[name](*pair("int32"))
@@ -71,8 +131,29 @@ def complex_numbers():
 
 def special():
     x, a, b = positive(32, 1024), floats(8, 1024, low=1.1, high=6), floats(8, 1024, low=1.1, high=6, seed=1)
-    for name in """BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e
-                   BesselY0 BesselY1 Dawsn Digamma Erfinv Expint FresnelCos FresnelSin Lgamma Ndtri Spence""".split():
+    for name in [
+        "BesselI0",
+        "BesselI0e",
+        "BesselI1",
+        "BesselI1e",
+        "BesselJ0",
+        "BesselJ1",
+        "BesselK0",
+        "BesselK0e",
+        "BesselK1",
+        "BesselK1e",
+        "BesselY0",
+        "BesselY1",
+        "Dawsn",
+        "Digamma",
+        "Erfinv",
+        "Expint",
+        "FresnelCos",
+        "FresnelSin",
+        "Lgamma",
+        "Ndtri",
+        "Spence",
+    ]:
         yield op[name](x)
     for name in ("Igamma", "Igammac", "IgammaGradA", "RandomGammaGrad", "Zeta"):
         yield op[name](a, b).within(1e-3)
@@ -81,7 +162,21 @@ def special():
 
 
 def gradients():
-    for name in "Elu Inv LeakyRelu Reciprocal Relu Relu6 Rsqrt Selu Sigmoid Softplus Softsign Sqrt Tanh".split():
+    for name in [
+        "Elu",
+        "Inv",
+        "LeakyRelu",
+        "Reciprocal",
+        "Relu",
+        "Relu6",
+        "Rsqrt",
+        "Selu",
+        "Sigmoid",
+        "Softplus",
+        "Softsign",
+        "Sqrt",
+        "Tanh",
+    ]:
         yield op[f"{name}Grad"](X, Y)
 
 
@@ -109,7 +204,12 @@ def eight_bits(*shape, seed=0):
 
 
 def eight_bit():
-    image, other, channels, bounds = eight_bits(1, 56, 56, 64), eight_bits(1, 56, 56, 64, seed=1), eight_bits(64), (-1.0, 1.0)
+    image, other, channels, bounds = (
+        eight_bits(1, 56, 56, 64),
+        eight_bits(1, 56, 56, 64, seed=1),
+        eight_bits(64),
+        (-1.0, 1.0),
+    )
     sums, window = Quantized(ints(*SHAPE, below=2**24), "qint32"), {"strides": [1, 2, 2, 1], "padding": "SAME"}
     for name in ("QuantizedAdd", "QuantizedMul"):
         yield op[name](image, other, *bounds, *bounds).within(0.01)
@@ -123,7 +223,9 @@ def eight_bit():
     yield op.QuantizedMatMul(eight_bits(128, 512), eight_bits(512, 256), *bounds, *bounds)
     yield op.QuantizedResizeBilinear(image, [80, 80], *bounds).within(0.01)
     settings = {"out_type": "qint32", "variance_epsilon": 0.001, "scale_after_normalization": True}
-    yield op.QuantizedBatchNormWithGlobalNormalization(image, *bounds, *(channels, 0.1, 1.0) * 4, **settings).within(0.01)
+    yield op.QuantizedBatchNormWithGlobalNormalization(image, *bounds, *(channels, 0.1, 1.0) * 4, **settings).within(
+        0.01
+    )
     yield op.RequantizationRange(sums, *bounds)
     yield op.Requantize(sums, *bounds, 0.0, 0.01, out_type="quint8").within(0.01)
     yield op.QuantizeDownAndShrinkRange(sums, *bounds, out_type="quint8").within(0.01)

@@ -3,10 +3,9 @@
 import io
 
 import numpy as np
-from PIL import Image
-
 from bench.sweep.data import floats, ints, positive, strings
 from bench.sweep.nodes import op
+from PIL import Image
 
 IMAGE = positive(1, 224, 224, 3)
 PHOTO = (np.indices((224, 224, 3)).sum(0) // 3 + ints(224, 224, 3, below=30)).astype(np.uint8)

@@ -1,7 +1,6 @@
 """Convolutions, pools, normalisation and recurrent cells, with their gradients."""
 
 import numpy as np
-
 from bench.sweep.data import floats, ints, positive
 from bench.sweep.nodes import Const, op
 

@@ -5,7 +5,6 @@ import json
 import zlib
 
 import numpy as np
-
 from bench.sweep.data import field, floats, ints, sentences, strings, words
 from bench.sweep.nodes import op
 
@@ -51,7 +50,9 @@ def examples():
         nothing, [False], [floats(0)], context_dense_shapes=[[16]], Nfeature_list_dense=1,
         feature_list_dense_types=["float32"], feature_list_dense_shapes=[[8]],
     )  # fmt: skip
-    texts = [json.dumps({"features": {"feature": {"x": {"floatList": {"value": row}}}}}) for row in floats(100, 16).tolist()]
+    texts = [
+        json.dumps({"features": {"feature": {"x": {"floatList": {"value": row}}}}}) for row in floats(100, 16).tolist()
+    ]
     yield op.DecodeJSONExample(strings([text.encode() for text in texts]))
 
 
@@ -65,7 +66,11 @@ def dim_descriptor():
 
 
 def protos():
-    message = {"message_type": "tensorflow.TensorShapeProto.Dim", "field_names": ["size", "name"], "descriptor_source": dim_descriptor}
+    message = {
+        "message_type": "tensorflow.TensorShapeProto.Dim",
+        "field_names": ["size", "name"],
+        "descriptor_source": dim_descriptor,
+    }
     sizes, names = ints(2000, 1, low=1, dtype="int64"), words(2000, 1)
     yield op.EncodeProto(np.ones((2000, 2), np.int32), [sizes, names], **message)
     records = strings([field(1, size.item()) + field(2, name.item()) for size, name in zip(sizes, names)])

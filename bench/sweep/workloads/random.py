@@ -1,7 +1,6 @@
 """Random numbers."""
 
 import numpy as np
-
 from bench.sweep.data import fed, floats, positive
 from bench.sweep.nodes import op
 from bench.sweep.workloads.state import variable

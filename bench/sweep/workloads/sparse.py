@@ -1,7 +1,6 @@
 """Sparse and ragged tensors, and sets."""
 
 import numpy as np
-
 from bench.sweep.data import floats, ints, numbers, shuffled, sparse, splits, words
 from bench.sweep.nodes import op
 
@@ -42,7 +41,9 @@ def arithmetic():
     for width in (1, 16, 128):
         yield op.SparseTensorDenseMatMul(*A, floats(1000, width))
     yield op.SparseTensorDenseMatMul(*A, floats(64, 512), adjoint_a=True, adjoint_b=True)
-    yield op.SparseTensorDenseMatMul(*sparse(512, 1000, count=20000, dtype="float64"), floats(1000, 64, dtype="float64"))
+    yield op.SparseTensorDenseMatMul(
+        *sparse(512, 1000, count=20000, dtype="float64"), floats(1000, 64, dtype="float64")
+    )
 
 
 def counting():
@@ -70,7 +71,9 @@ def crosses():
     yield op.SparseCrossHashed(*columns, [words(512, 2)], 1000, False, [1, 2])
     yield op.SparseCrossV2(*columns, [words(512, 2)], "_X_")
     types = {"out_values_type": "int64", "out_row_splits_type": "int64"}
-    yield op.RaggedCross([words(3000)], [splits(512, 3000)], [], [], [], [words(512, 2)], input_order="RD", **hashing, **types)
+    yield op.RaggedCross(
+        [words(3000)], [splits(512, 3000)], [], [], [], [words(512, 2)], input_order="RD", **hashing, **types
+    )
 
 
 def serialized():

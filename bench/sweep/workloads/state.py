@@ -13,7 +13,9 @@ def variable(value) -> Node:
 
 
 def table(keys, values) -> Node:
-    handle = op.HashTableV2(key_dtype="string" if keys.dtype == object else "int64", value_dtype=str(values.dtype), shared_name="table")
+    handle = op.HashTableV2(
+        key_dtype="string" if keys.dtype == object else "int64", value_dtype=str(values.dtype), shared_name="table"
+    )
     handle.setup.append(op.InitializeTableV2(op.HashTableV2(**handle.attrs), Const(keys), Const(values)))
     return handle
 
@@ -35,7 +37,9 @@ def variables():
 
 def tables():
     keys = shuffled(20000, "int64")
-    yield op.LookupTableFindV2(table(vocabulary(), shuffled(len(vocabulary()), "int64")), words(20000), fed(-1, "int64"))
+    yield op.LookupTableFindV2(
+        table(vocabulary(), shuffled(len(vocabulary()), "int64")), words(20000), fed(-1, "int64")
+    )
     yield op.LookupTableFindV2(table(keys, floats(20000)), ints(100000, below=30000, dtype="int64"), 0.0)
     mutable = op.MutableHashTableV2(key_dtype="int64", value_dtype="int64")
     size = op.LookupTableSizeV2(mutable)
@@ -49,7 +53,9 @@ def lists():
     steps, order, lengths = floats(512, 16, 64), shuffled(512), [4] * 128
     made, floating = op.TensorListFromTensor(steps, [16, 64]), {"element_dtype": "float32"}
     yield op.TensorListStack(made, [16, 64], **floating)
-    yield op.TensorListGather(op.TensorListScatterV2(steps, order, [16, 64], 512), ints(512, below=512), [16, 64], **floating)
+    yield op.TensorListGather(
+        op.TensorListScatterV2(steps, order, [16, 64], 512), ints(512, below=512), [16, 64], **floating
+    )
     yield op.TensorListStack(op.TensorListScatterIntoExistingList(made, steps, order), [16, 64], **floating)
     yield op.TensorListConcatV2(op.TensorListSplit(steps, [-1, 16, 64], lengths), [-1, 16, 64], [], **floating)
     array = op.TensorArrayV3(512, dtype="float32")

@@ -1,7 +1,6 @@
 """Strings, and the tokenizers of TensorFlow Text."""
 
 import numpy as np
-
 from bench.sweep.data import field, floats, ints, sentences, sparse, splits, strings, vocabulary, words
 from bench.sweep.nodes import op
 from bench.sweep.workloads.state import table
@@ -31,7 +30,9 @@ def plain():
     yield op.StringToHashBucketStrong(WORDS, num_buckets=1000, key=[1, 2])
     yield op.Fingerprint(WORDS, "farmhash64")
     yield op.Fingerprint(floats(4000, 32), "farmhash64")
-    yield op.EditDistance(*sparse(128, 60, count=5000, dtype="int64"), *sparse(128, 60, count=5000, dtype="int64", seed=1))
+    yield op.EditDistance(
+        *sparse(128, 60, count=5000, dtype="int64"), *sparse(128, 60, count=5000, dtype="int64", seed=1)
+    )
 
 
 def formatting():

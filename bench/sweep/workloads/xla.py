@@ -31,7 +31,9 @@ def reductions():
     yield op.XlaReduce(MATRIX, 0.0, dimensions_to_reduce=[1], reducer=Function("AddV2"))
     yield op.XlaVariadicReduceV2([MATRIX], [-9.0], dimensions_to_reduce=[1], reducer=Function("Maximum"))
     ones = [1] * 4
-    yield op.XlaReduceWindow(IMAGE, -9.0, [1, 3, 3, 1], [1, 2, 2, 1], ones, ones, [[0, 0]] * 4, computation=Function("Maximum"))
+    yield op.XlaReduceWindow(
+        IMAGE, -9.0, [1, 3, 3, 1], [1, 2, 2, 1], ones, ones, [[0, 0]] * 4, computation=Function("Maximum")
+    )
 
 
 def sorts():

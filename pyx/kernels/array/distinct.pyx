@@ -226,7 +226,8 @@ cdef class ListDiff(Unique):
         for i in range(x.size):
             kept[count] = i
             count += found.firsts[found.numbers[y.size + i]] >= y.size
-        gather_runs(new_vector(call, 0, x.dtype, count), x.data, 1, x.size, kept, count, item_size(x.dtype), self.isa, 1)
+        cdef char* out = <char*>new_vector(call, 0, x.dtype, count)
+        gather_runs(out, x.data, 1, x.size, kept, count, item_size(x.dtype), self.isa, 1)
         new_vector(call, 1, self.index_type, count)
         for i in range(count):
             set_int(call.outputs[1], i, kept[i])

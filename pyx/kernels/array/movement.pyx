@@ -22,7 +22,6 @@ from tailrace._core.runtime.kernel cimport (
     DECLINED,
     DONE,
     Call,
-    Kernel,
     int_at,
     new_output,
     normal_axis,

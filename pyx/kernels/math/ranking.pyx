@@ -173,7 +173,9 @@ cdef class TopK(Kernel):
         new_output(call, 1, self.index_type, &shape)
         if call.outputs[0].size == 0:
             return DONE
-        cdef Ranking job = Ranking(self.select, x, call.outputs[0], call.outputs[1], length, k, 0, length, NULL, 0, NULL)
+        cdef Ranking job = Ranking(
+            self.select, x, call.outputs[0], call.outputs[1], length, k, 0, length, NULL, 0, NULL
+        )
         cdef int threads = <int>min(call.threads, x.size // length)
         cdef int64_t groups = (2 * k + 15) // 16 * 16
         if length >= 2 * groups:

@@ -287,7 +287,7 @@ cdef class DecodeCsv(Kernel):
         record.spare, record.position = cursor, at + 2
         return 0
 
-    cdef inline int next_field(self, Record* record, Span* field) except -1 nogil:
+    cdef inline int next_cell(self, Record* record, Span* field) except -1 nogil:
         """0 at the record's end. Line ends before a field are passed over."""
         cdef const char* data = record.text.data
         cdef int64_t at = record.position, length = record.text.length
@@ -326,7 +326,7 @@ cdef class DecodeCsv(Kernel):
     cdef inline int read_record(self, Call* call, Record* record) except -1 nogil:
         cdef int64_t number = 0, found = 0, columns = call.input_count - 1
         cdef Span field
-        while not 0 < self.selected_count == found and self.next_field(record, &field):
+        while not 0 < self.selected_count == found and self.next_cell(record, &field):
             pace_at(number)
             if self.selected_count == 0 or self.selected[found] == number:
                 if found < columns:

@@ -82,7 +82,7 @@ typedef struct {
     VECTOR_FORM(T##_##op##_vs, 1, 0, value)
 
 #define PLAIN_FORM(name, A, B, T, R, value)                                                                            \
-    static TR_SHARED void name(int64_t n, const void *left, const void *right, void *out) {                                      \
+    static TR_SHARED void name(int64_t n, const void *left, const void *right, void *out) {                            \
         const T *a = left, *b = right;                                                                                 \
         if (!n) return;                                                                                                \
         T first_a = *a, first_b = *b;                                                                                  \

@@ -73,10 +73,10 @@
     X(FloorDiv)                                                                                                        \
     X(Mod)                                                                                                             \
     X(FloorMod)                                                                                                        \
-    X(TruncateDiv) \
-    X(Xdivy) \
-    X(Xlogy) \
-    X(Xlog1py) \
+    X(TruncateDiv)                                                                                                     \
+    X(Xdivy)                                                                                                           \
+    X(Xlogy)                                                                                                           \
+    X(Xlog1py)                                                                                                         \
     X(Pow)                                                                                                             \
     X(Atan2)
 
@@ -114,7 +114,7 @@ typedef struct {
 typedef struct {
     UnaryLoop unary[EW_ARITHMETIC_TYPES][EW_UNARY_COUNT];
     BinaryLoop binary[EW_ARITHMETIC_TYPES][EW_BINARY_COUNT][EW_FORMS];
-    SelectLoop select[17];              /* by the bytes of an element */
+    SelectLoop select[17]; /* by the bytes of an element */
     void (*quantize)(int64_t n, const float *a, const Levels *levels, float *out);
     UnaryLoop cast[EW_TYPES][EW_TYPES]; /* from, to */
 } ElementwiseKernels;

@@ -66,7 +66,8 @@ SMALL_POWERS(DEFINE_POWER)
 /* NULL for an exponent that has no formula of its own. */
 static UnaryLoop small_power(float y) {
 #define TRY_POWER(name, exponent, value) y == exponent ? power_##name:
-    return SMALL_POWERS(TRY_POWER) NULL;
+    return SMALL_POWERS(TRY_POWER)
+    NULL;
 }
 
 static float one_power(float x, float y) {

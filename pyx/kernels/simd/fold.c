@@ -5,24 +5,15 @@ enum { WEIGHTED = -1, AHEAD = 8, LONGEST_RUN = 64 };
 
 TR_INLINE vf combine(int mode, vf total, vf x, vf weight) {
     switch (mode) {
-    case WEIGHTED:
-        return v_fma(x, weight, total);
-    case FOLD_ADD:
-        return v_add(total, x);
-    case FOLD_SUBTRACT:
-        return v_sub(total, x);
-    case FOLD_MULTIPLY:
-        return v_mul(total, x);
-    case FOLD_DIVIDE:
-        return v_div(total, x);
-    case FOLD_MIN:
-        return v_select(v_less(x, total), x, total);
-    case FOLD_MAX:
-        return v_select(v_greater(x, total), x, total);
-    case FOLD_MIN_OR_NAN:
-        return v_minimum(total, x);
-    default:
-        return v_maximum(total, x);
+    case WEIGHTED: return v_fma(x, weight, total);
+    case FOLD_ADD: return v_add(total, x);
+    case FOLD_SUBTRACT: return v_sub(total, x);
+    case FOLD_MULTIPLY: return v_mul(total, x);
+    case FOLD_DIVIDE: return v_div(total, x);
+    case FOLD_MIN: return v_select(v_less(x, total), x, total);
+    case FOLD_MAX: return v_select(v_greater(x, total), x, total);
+    case FOLD_MIN_OR_NAN: return v_minimum(total, x);
+    default: return v_maximum(total, x);
     }
 }
 
@@ -53,9 +44,7 @@ TR_INLINE void fold_run(int mode, float *target, int64_t width, const float **ro
 }
 
 #define CASE(mode)                                                                                                     \
-    case mode:                                                                                                         \
-        fold_run(mode, target, job.width, rows, weights, count);                                                       \
-        break
+    case mode: fold_run(mode, target, job.width, rows, weights, count); break
 
 static void fold_floats(const Fold *given, int64_t begin, int64_t end) {
     const Fold job = *given;

@@ -11,7 +11,11 @@ typedef struct {
 
 enum { HEIGHTS = 4 };
 static const int heights[HEIGHTS] = {6, 4, 2, 1};
-#define OF_WIDTH(X, width) X(6, width) X(4, width) X(2, width) X(1, width)
+#define OF_WIDTH(X, width)                                                                                             \
+    X(6, width)                                                                                                        \
+    X(4, width)                                                                                                        \
+    X(2, width)                                                                                                        \
+    X(1, width)
 #define TILES(X) OF_WIDTH(X, 0) OF_WIDTH(X, 1) OF_WIDTH(X, 2) OF_WIDTH(X, 3) OF_WIDTH(X, 4)
 #define NAME_STRIP(MR, width) TYPED(strip_##MR##x##width),
 

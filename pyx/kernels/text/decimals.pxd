@@ -60,7 +60,7 @@ cdef inline void set_digits(Digits* digits, char* first, int64_t power) noexcept
 
 
 cdef inline void exact_digits(Digits* digits, Binary number) noexcept nogil:
-    """Of a mantissa below 2**54, in the range of doubles. Dividing by two is multiplying by five, and moving the point."""
+    """Of a mantissa below 2**54, in the range of doubles. To halve, multiply by five and move the point."""
     cdef uint32_t[LIMBS] limbs
     cdef uint64_t factor, carry, base = 5 if number.exponent < 0 else 2
     cdef int64_t i, _, count = 2, left = -number.exponent if number.exponent < 0 else number.exponent

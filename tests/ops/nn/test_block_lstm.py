@@ -46,7 +46,13 @@ def test_a_step_is_one_product_and_one_pass(rng):
 
 @pytest.mark.parametrize(
     ("count", "position", "shape"),
-    [(-1, 0, SHAPES[0]), (6, 0, SHAPES[0]), (2, 0, (STEPS, 1, FEATURES)), (2, 0, (STEPS, BATCH, 3)), (2, 1, (1, UNITS))],
+    [
+        (-1, 0, SHAPES[0]),
+        (6, 0, SHAPES[0]),
+        (2, 0, (STEPS, 1, FEATURES)),
+        (2, 0, (STEPS, BATCH, 3)),
+        (2, 1, (1, UNITS)),
+    ],
 )
 def test_refusals(count, position, shape):
     inputs = [np.zeros(shape if at == position else own, np.float32) for at, own in enumerate(SHAPES)]

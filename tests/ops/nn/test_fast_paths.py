@@ -175,13 +175,13 @@ def test_what_is_hoisted_does_not_run_for_no_iterations():
 
 def test_a_profile_names_each_step(rng):
     g = Graph()
-    output = g.L2Loss(g.MatMul(g.placeholder("x"), image(rng, 4, 3), T="float32", name="dense\x1b"), name="rare")
+    output = g.Qr(g.MatMul(g.placeholder("x"), image(rng, 4, 3), T="float32", name="dense\x1b"), name="rare")
     profile = g.load().profile({"x": image(rng, 2, 4)}, output)
     dense, rare = profile.steps
     assert (dense.op, dense.flops, dense.bytes, str(dense.outputs[0])) == ("MatMul", 48, 56, "float32[2, 3]")
     assert (rare.name, rare.kernel, rare.calls) == ("rare", "NumPy", 1)
     assert "GFLOP/s" in str(profile) and "\x1b" not in str(profile)
-    assert [event["cat"] for event in profile.trace()["traceEvents"]] == ["MatMul", "L2Loss"]
+    assert [event["cat"] for event in profile.trace()["traceEvents"]] == ["MatMul", "Qr"]
 
 
 @pytest.mark.parametrize("rows", [1, 13, 29, 230])

@@ -17,7 +17,11 @@ from tailrace.graph.passes.simplify.freeze import Usage, freeze, touches_variabl
 from tailrace.runtime.environment import Environment
 
 _FOLDING = fold.RULES | branches.RULES
-_FUSIONS = (transposes.RULES | multi_hot.RULES, activations.RULES | layers.RULES | integers.RULES, epilogues.RULES | reshapes.RULES)
+_FUSIONS = (
+    transposes.RULES | multi_hot.RULES,
+    activations.RULES | layers.RULES | integers.RULES,
+    epilogues.RULES | reshapes.RULES,
+)
 
 
 def _sweep(block: Block, rules: Rules, environment: Environment) -> None:

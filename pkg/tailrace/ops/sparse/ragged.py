@@ -49,7 +49,9 @@ def from_variant(*, input_ragged_rank: int, Tvalues: str, Tsplits: str = "int64"
     return ragged_variants.Decode(input_ragged_rank, dtype_code(Tvalues), wide=Tsplits == "int64")
 
 
-@native_op("RaggedTensorToSparse", inputs=(2, None), outputs="sparse_indices:int64 sparse_values:T sparse_dense_shape:int64")
+@native_op(
+    "RaggedTensorToSparse", inputs=(2, None), outputs="sparse_indices:int64 sparse_values:T sparse_dense_shape:int64"
+)
 def to_sparse(*, Tsplits: str = "int64") -> Kernel:
     return kernels.ToSparse()
 

@@ -105,7 +105,9 @@ def set_size(indices: Array, values: Array, shape: Array, *, validate_indices: b
     sets = _sparse_sets(indices, values, shape, validate_indices)
     members = grouped(np.column_stack([sets.places, _sort_keys(values)])).firsts
     sizes = np.zeros(sets.shape, np.int32)
-    combine_rows(np.add, sizes.reshape(-1), flat_positions(sets.places.take(members, 0), sets.shape), np.ones((), np.int32))
+    combine_rows(
+        np.add, sizes.reshape(-1), flat_positions(sets.places.take(members, 0), sets.shape), np.ones((), np.int32)
+    )
     return sizes
 
 
