@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from graphs import Graph
+from spellings import Floats
 from tailrace import InvalidArgumentError
 from unrewritten import node_by_node
 
@@ -63,6 +64,16 @@ def test_a_constant_with_rows_is_cut_too():
     g = Graph()
     cut(g, g.Mul(block(g, LENGTH), X[0]), 2, 4, {})
     assert rows_of_layers(g, ["y"]) == [2] * 3
+
+
+@pytest.mark.parametrize(("axis", "rows"), [(-1, 2), (1, LENGTH)])
+def test_a_slice_passes_a_normalisation_of_each_row(axis, rows):
+    g = Graph()
+    f = Floats(g)
+    x = f.Tanh(block(g, LENGTH))
+    scale = f.Rsqrt(f.AddV2(f.mean(f.Square(x), [axis]), np.float32(1e-3)))
+    cut(g, dense(g, f.Mul(f.Mul(x, scale), X[0, 0])), 2, 4, {})
+    assert rows_of_layers(g, ["y"]) == [rows] * 3 + [2]
 
 
 def test_an_op_that_mixes_rows_gets_all():

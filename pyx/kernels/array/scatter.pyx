@@ -346,20 +346,21 @@ cdef class Histogram(CopyKernel):
         require_rank(call.inputs[2], 0, "nbins")
         if not can_fold(values.dtype) or bounds.shape.rank != 1 or bounds.size != 2:
             fail("value_range must be two numbers of float32, float64, int32 or int64")
-        cdef int64_t i, count = read_int(call.inputs[2], "nbins")
+        cdef int64_t i, whole, count = read_int(call.inputs[2], "nbins")
         cdef double place, low = double_at(bounds, 0), high = double_at(bounds, 1)
         if not (low < high and isfinite(low) and isfinite(high) and count > 0):
             fail("value_range must be two finite, rising numbers, and nbins positive")
         new_vector(call, 0, INT64 if self.wide else INT32, count)
         cdef int64_t* bins = <int64_t*>memset(scratch(call, count, sizeof(int64_t)), 0, count * sizeof(int64_t))
-        cdef double step = high / count - low / count, last = count - 1
+        cdef double step = high / count - low / count
         for i in range(values.size):
             pace_at(i)
             place = double_at(&values, i) - low
             if place != place:
                 fail("a value is NaN")
             place /= step
-            bins[<int64_t>(min(place, last) if place > 0 else 0)] += 1
+            whole = <int64_t>(place if -1e18 < place < 1e18 else 1e18 * (place > 0))
+            bins[min(max(whole, 0), count - 1)] += 1
         for i in range(count):
             set_int(call.outputs[0], i, bins[i])
         return DONE

@@ -40,7 +40,7 @@ cdef extern from "simd/product.h" nogil:
         int64_t lanes
         int64_t panel
         BlockLoop multiply[3]
-        void (*substitute)(const Matrix*, const Matrix*, int64_t, int64_t, bint) noexcept nogil
+        void (*substitute)(const Matrix*, const Matrix*, int64_t, int64_t) noexcept nogil
 
 cdef enum:
     PANEL_DEPTH = 256

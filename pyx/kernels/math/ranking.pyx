@@ -257,16 +257,49 @@ cdef inline void bisect(
         low[lane] += left[lane] & lies_after(values[lane], row[min(low[lane], length - 1)], after_equals)
 
 
+cdef inline void bisect_ordered(
+    const number* row, int64_t length, const number* values, int64_t* low, bint after_equals
+) noexcept nogil:
+    """Any probes find the same place in a row that is in order, so all lanes can halve one length."""
+    cdef int64_t half
+    cdef int lane
+    for lane in range(LANES):
+        low[lane] = 0
+    while length > 1:
+        half = length >> 1
+        for lane in range(LANES):
+            low[lane] += half & lies_after(values[lane], row[low[lane] + half], after_equals)
+        length -= half
+    for lane in range(LANES):
+        low[lane] -= lies_after(values[lane], row[low[lane]], after_equals)
+
+
+cdef bint is_ordered(const number* row, int64_t length) noexcept nogil:
+    cdef int64_t i
+    for i in range(1, length):
+        if not row[i - 1] <= row[i]:
+            return False
+    return length > 0
+
+
 cdef void search_range(const Searching* job, const number* values, int64_t begin, int64_t end) noexcept nogil:
     cdef int64_t places[LANES]
     cdef int64_t row, length = job.rows.shape.dims[1], width = job.values.shape.dims[1]
-    cdef const number* haystack
+    cdef const number* haystack = NULL
     cdef int lane, lanes
+    cdef bint ordered = False
+    row = -1
     while begin < end:
-        row = begin // width
-        haystack = <const number*>job.rows.data + row * length
+        if begin >= (row + 1) * width:
+            row = begin // width
+            haystack = <const number*>job.rows.data + row * length
+            ordered = min(width, end - begin) >= length and is_ordered(haystack, length)
         lanes = <int>min(<int64_t>LANES, end - begin, (row + 1) * width - begin)
-        if job.after_equals:
+        if ordered and lanes == LANES and job.after_equals:
+            bisect_ordered(haystack, length, values + begin, &places[0], True)
+        elif ordered and lanes == LANES:
+            bisect_ordered(haystack, length, values + begin, &places[0], False)
+        elif job.after_equals:
             bisect(haystack, length, values + begin, lanes, &places[0], True)
         else:
             bisect(haystack, length, values + begin, lanes, &places[0], False)

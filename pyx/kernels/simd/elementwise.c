@@ -1,6 +1,7 @@
 /* Float arithmetic is written over vec.h. The rest is plain loops, which the compiler vectorises. */
 #include "elementwise.h"
 
+#include "double_activations.h"
 #include "vec_math.h"
 
 /* Without this, an output that is also an operand may send GCC down its scalar path. */
@@ -285,7 +286,7 @@ TR_INLINE i64 floor_quotient(i64 x, i64 y, double inverse) {
     X(SCALAR, T, Pow, T, integer_power((uint64_t)x, y))                                                                \
     COMPARISONS(X, T)
 
-/* NumPy has vector code for most other functions of doubles. */
+/* NumPy serves the other functions of doubles. */
 #define DOUBLE_UNARY(X)                                                                                                \
     X(PLAIN, f64, Abs, f64, fabs(x))                                                                                   \
     X(PLAIN, f64, Neg, f64, -x)                                                                                        \
@@ -293,6 +294,11 @@ TR_INLINE i64 floor_quotient(i64 x, i64 y, double inverse) {
     X(PLAIN, f64, Sqrt, f64, sqrt(x))                                                                                  \
     X(PLAIN, f64, Rsqrt, f64, 1 / sqrt(x))                                                                             \
     X(PLAIN, f64, Relu, f64, x < 0 ? 0 : x)                                                                            \
+    X(PLAIN, f64, Exp, f64, double_exp(x))                                                                             \
+    X(PLAIN, f64, Tanh, f64, double_tanh(x))                                                                           \
+    X(PLAIN, f64, Sigmoid, f64, double_sigmoid(x))                                                                     \
+    X(PLAIN, f64, Elu, f64, double_elu(x, 1, 1))                                                                       \
+    X(PLAIN, f64, Selu, f64, double_elu(x, 1.7580993408473768, 1.0507009873554805))                                    \
     X(PLAIN, f64, IsNan, b8, x != x)                                                                                   \
     X(PLAIN, f64, Erf, f64, erf(x))                                                                                    \
     X(PLAIN, f64, Erfc, f64, erfc(x))

@@ -8,7 +8,7 @@
    when they are loaded: first the even ones of each four, and then the odd ones.
    - AMX multiplies 16 rows with 16 columns over a whole chunk. See int8_amx.h. */
 
-enum { BAND_ROWS = 24, GROUP_BYTES = 4 * INT8_STRIP };
+enum { BAND_ROWS = VL == 8 ? 25 : 24, GROUP_BYTES = 4 * INT8_STRIP };
 
 #if defined(TR_BUILD_AVX512) || defined(TR_BUILD_AVX2)
 #define IS_WIDE(method) ((method) == INT8_PLAIN)
@@ -40,7 +40,7 @@ static void arrange_signed(char *row, const int8_t *codes, int64_t depth) { memc
 #endif
 
 #if VL > 1
-enum { TILE_ROWS = VL == 16 ? 8 : 6, TILE_VECTORS = VL == 4 ? 4 : 2, STRIP_VECTORS = INT8_STRIP / VL };
+enum { TILE_ROWS = VL == 16 ? 8 : VL == 8 ? 5 : 6, TILE_VECTORS = VL == 4 ? 4 : 2, STRIP_VECTORS = INT8_STRIP / VL };
 
 /* MR rows from `first` on, and NV vectors from `column` on. It prefetches `stride` bytes for each four of the depth. */
 TR_INLINE const int8_t *tile(const int method, const int MR, const int NV, int32_t *out, const Int8Band *band,

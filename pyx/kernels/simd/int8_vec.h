@@ -23,6 +23,18 @@ TR_INLINE int32_t load_word(const void *p) {
     return word;
 }
 
+/* Keeps the compiler from regrouping a tile's additions, for which it has too few registers. */
+#if defined(__GNUC__)
+#define settled(x)                                                                                                     \
+    ({                                                                                                                 \
+        vi value = x;                                                                                                  \
+        __asm__("" : "+v"(value));                                                                                     \
+        value;                                                                                                         \
+    })
+#else
+#define settled(x) (x)
+#endif
+
 #if defined(TR_BUILD_AVX512)
 typedef __m512i vi;
 TR_INLINE vi vi_set(int32_t x) { return _mm512_set1_epi32(x); }
@@ -32,7 +44,7 @@ TR_INLINE vi vi_odd_bytes(vi x) { return _mm512_srai_epi16(x, 8); }
 TR_INLINE vi vi_even_bytes(vi x) { return vi_odd_bytes(_mm512_slli_epi16(x, 8)); }
 
 TR_INLINE vi vi_dot(const int method, vi sums, vi a, vi w) {
-    if (method == INT8_PLAIN) return _mm512_add_epi32(sums, _mm512_madd_epi16(a, w));
+    if (method == INT8_PLAIN) return settled(_mm512_add_epi32(sums, _mm512_madd_epi16(a, w)));
 #if defined(USES_INTRINSICS)
     sums = _mm512_dpbusd_epi32(sums, a, w);
 #else
@@ -58,7 +70,7 @@ TR_INLINE vi vi_odd_bytes(vi x) { return _mm256_srai_epi16(x, 8); }
 TR_INLINE vi vi_even_bytes(vi x) { return vi_odd_bytes(_mm256_slli_epi16(x, 8)); }
 
 TR_INLINE vi vi_dot(const int method, vi sums, vi a, vi w) {
-    if (method == INT8_PLAIN) return _mm256_add_epi32(sums, _mm256_madd_epi16(a, w));
+    if (method == INT8_PLAIN) return settled(_mm256_add_epi32(sums, _mm256_madd_epi16(a, w)));
 #if KNOWS_NEW_X86 && defined(USES_INTRINSICS)
     sums = _mm256_dpbusd_avx_epi32(sums, a, w);
 #elif KNOWS_NEW_X86

@@ -26,7 +26,7 @@ typedef struct {
     int64_t item_bytes, lanes, panel; /* `panel` is the columns of the widest tile */
     void (*multiply[PRODUCT_WAYS])(const Block *block);
     /* For floats. Overwrites x, whose columns are adjacent, with -inverse(lower) x. `rows` <= MOST_SUBSTITUTED. */
-    void (*substitute)(const Matrix *lower, const Matrix *x, int64_t rows, int64_t columns, int has_unit_diagonal);
+    void (*substitute)(const Matrix *lower, const Matrix *x, int64_t rows, int64_t columns);
 } ProductLoops;
 
 typedef struct {

@@ -9,13 +9,14 @@
 #define LOAD(p, is_partial) ((void)tail, *(p))
 #define STORE(p, x, is_partial) (*(p) = (x))
 #else
-#define V vf
+#define V TYPED(vector)
 #define LANES (int)(sizeof(vf) / sizeof(T))
 #define SET TYPED(set)
 #define FMA TYPED(fma)
 #define DIV TYPED(div)
-#define LOAD(p, is_partial) ((is_partial) ? v_load_tail((const float *)(p), tail) : v_load((const float *)(p)))
-#define STORE(p, x, is_partial) ((is_partial) ? v_store_tail((float *)(p), x, tail) : v_store((float *)(p), x))
+#define LOAD(p, is_partial) TYPED(from_bits)((is_partial) ? v_load_tail((float *)(p), tail) : v_load((float *)(p)))
+#define STORE(p, x, is_partial)                                                                                        \
+    ((is_partial) ? v_store_tail((float *)(p), TYPED(bits)(x), tail) : v_store((float *)(p), TYPED(bits)(x)))
 #endif
 #define TAIL(count) v_tail(IS_SCALAR ? 1 : (count) * (int)(sizeof(T) / sizeof(float)))
 /* Only vectors of floats are quick enough for the size of a tile to matter much. */
@@ -90,9 +91,9 @@ TR_INLINE T TYPED(sum_lanes)(V x) {
 #if IS_SCALAR
     return x;
 #else
-    if (IS_FLOAT && sizeof(T) == sizeof(float)) return (T)v_sum_lanes(x);
+    if (IS_FLOAT && sizeof(T) == sizeof(float)) return (T)v_sum_lanes(TYPED(bits)(x));
     T lanes[LANES], sum = 0;
-    v_store((float *)lanes, x);
+    v_store((float *)lanes, TYPED(bits)(x));
     for (int i = 0; i < LANES; i++)
         sum += lanes[i];
     return sum;
@@ -158,8 +159,7 @@ static void TYPED(by_scalars)(const Block *given) {
 }
 
 #if IS_FLOAT
-static void TYPED(substitute)(const Matrix *lower, const Matrix *x, int64_t rows, int64_t columns,
-                              int has_unit_diagonal) {
+static void TYPED(substitute)(const Matrix *lower, const Matrix *x, int64_t rows, int64_t columns) {
     for (int64_t column = 0; column < columns; column += LANES) {
         const vtail tail = TAIL(columns - column < LANES ? columns - column : LANES);
         T *data = (T *)x->data + column;
@@ -171,7 +171,7 @@ static void TYPED(substitute)(const Matrix *lower, const Matrix *x, int64_t rows
             V sum = solved[i];
             for (int64_t j = 0; j < i; j++, weight += lower->column)
                 sum = FMA(SET(*weight), solved[j], sum);
-            solved[i] = DIV(sum, SET(has_unit_diagonal ? -1 : -*weight));
+            solved[i] = DIV(sum, SET(-*weight));
             STORE(data + i * x->row, solved[i], 1);
         }
     }

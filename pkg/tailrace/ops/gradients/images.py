@@ -100,7 +100,10 @@ def crop_image(gradient: Array, boxes: Array, owners: Array, size: Array, *, T: 
     total = np.zeros(shape, slopes.dtype)
     for row, row_weight, _ in _neighbours(rows):
         for column, column_weight, _ in _neighbours(columns):
-            np.add.at(total, (owners[:, None, None], row, column), slopes * (row_weight * column_weight)[..., None])
+            pixels = (owners[:, None, None].astype(np.int64) * shape[1] + row) * shape[2] + column
+            places = pixels[..., None] * shape[3] + np.arange(shape[3])
+            shares = slopes * (row_weight * column_weight)[..., None].astype(slopes.dtype)
+            np.add.at(total.ravel(), places.ravel(), shares.ravel())  # NumPy has a quick loop for one axis
     return total.astype(numpy_dtype(T), copy=False)
 
 

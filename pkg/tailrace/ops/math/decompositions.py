@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace._core.kernels.math.factors import Lu
 from tailrace.dtypes import Array, numpy_dtype
 from tailrace.errors import InvalidArgumentError
 from tailrace.extras import require
@@ -73,7 +74,12 @@ def eig(x: Array, *, Tout: str, compute_v: bool = True) -> list[Array]:
     return [part.astype(numpy_dtype(Tout)) for part in (values, vectors if compute_v else np.zeros(0))]
 
 
-@op("Lu", outputs="lu:T p:output_idx_type", facts=like_first)
+@op(
+    "Lu",
+    outputs="lu:T p:output_idx_type",
+    kernel=lambda output_idx_type: Lu(output_idx_type == "int64"),
+    facts=like_first,
+)
 def lu(x: Array, *, output_idx_type: str = "int32") -> list[Array]:
     """Gaussian elimination with partial pivoting, a column of every matrix at a time."""
     size = square(x).shape[-1]
@@ -92,23 +98,34 @@ def lu(x: Array, *, output_idx_type: str = "int32") -> list[Array]:
     return [factors.reshape(x.shape).astype(x.dtype), order.reshape(x.shape[:-1]).astype(numpy_dtype(output_idx_type))]
 
 
-def _define_function(name: str, function: str) -> None:
+def _by_eigenvalues(function: np.ufunc, x: Array) -> tuple[Array, Array]:
+    """V f(w) / V for a whole batch; and which matrices that suits: V is well conditioned, and w off the branch cut."""
+    values, vectors = np.linalg.eig(x.astype(np.complex128))
+    gaps = np.where(values.real > 0, abs(values), abs(values.imag))
+    suits = (np.linalg.cond(vectors) < 100) & (gaps.min(-1) > 1e-3 * abs(values).max(-1))
+    vectors[~suits] = np.eye(x.shape[-1])
+    return vectors * function(values)[:, None] @ np.linalg.inv(vectors), suits
+
+
+def _define_function(name: str, function: str, of_numbers: np.ufunc | None = None) -> None:
     @op(name, facts=like_first)
     def run(x: Array) -> Array:
         apply = getattr(require("scipy.linalg", "scipy", f"the op {name}"), function)
-        values, spoilt = _finite(widened(square(x), INEXACT))
-        result = np.full(x.shape, np.nan, x.dtype)
-        for at in np.ndindex(x.shape[:-2]) if x.size else ():
-            if spoilt[at]:
-                continue
-            matrix = apply(values[at].astype(np.promote_types(values.dtype, np.float64)))
-            if x.dtype.kind == "c":
-                result[at] = matrix
-            elif abs(matrix.imag).max() <= 1e-6 * abs(matrix).max():  # or there is no real answer
-                result[at] = matrix.real
-        return result
+        if not widened(square(x), INEXACT).size:
+            return x
+        values, spoilt = _finite(widened(x, INEXACT).reshape(-1, *x.shape[-2:]))
+        values = values.astype(np.promote_types(values.dtype, np.float64))
+        result, done = np.zeros(values.shape, np.complex128), spoilt
+        if of_numbers:
+            result, done = _by_eigenvalues(of_numbers, values)
+        for at in np.flatnonzero(~done & ~spoilt):
+            result[at] = apply(values[at])
+        if x.dtype.kind != "c":
+            spoilt = spoilt | ~(abs(result.imag).max((1, 2)) <= 1e-6 * abs(result).max((1, 2)))  # no real answer
+            result = result.real
+        return _results([result], spoilt, x.dtype)[0].reshape(x.shape)
 
 
 _define_function("MatrixSquareRoot", "sqrtm")
-_define_function("MatrixLogarithm", "logm")
+_define_function("MatrixLogarithm", "logm", np.log)
 _define_function("MatrixExponential", "expm")

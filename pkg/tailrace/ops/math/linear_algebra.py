@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tailrace._core.kernels.math.factors import Cholesky, TriangularSolve, TridiagonalSolve
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.ops.builder import Builder, Value
@@ -53,7 +54,7 @@ def _factor_or_nan(x: Array) -> Array:
         return np.concatenate([_factor_or_nan(half) for half in np.array_split(batch, 2)]).reshape(x.shape)
 
 
-@op("Cholesky", "BatchCholesky", facts=like_first)
+@op("Cholesky", "BatchCholesky", kernel=lambda: Cholesky(), facts=like_first)
 def cholesky(x: Array) -> Array:
     return compute(_factor_or_nan, INEXACT, square(x))
 
@@ -76,7 +77,9 @@ def _solve_upper(a: Array, b: Array) -> Array:
     return x
 
 
-@op("MatrixTriangularSolve", "BatchMatrixTriangularSolve")
+@op(
+    "MatrixTriangularSolve", "BatchMatrixTriangularSolve", kernel=lambda lower, adjoint: TriangularSolve(lower, adjoint)
+)
 def triangular_solve(x: Array, right: Array, *, lower: bool = True, adjoint: bool = False) -> Array:
     x = square(x, adjoint)
     _require_rows(right, right.shape[:-2], x.shape[-1])
@@ -130,7 +133,7 @@ def banded_solve(bands: Array, right: Array, *, lower: bool = True, adjoint: boo
     return y.astype(right.dtype, copy=False)
 
 
-@op("TridiagonalSolve")
+@op("TridiagonalSolve", kernel=lambda: TridiagonalSolve())
 def tridiagonal_solve(diagonals: Array, right: Array) -> Array:
     """Always with partial pivoting. A singular system gives NaN."""
     if matrices(diagonals).shape[-2] != 3:

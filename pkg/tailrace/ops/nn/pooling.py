@@ -57,12 +57,14 @@ def _pool(x: Array, pool: Window, channels_first: bool, start: Any = None) -> Ar
     if start is None:
         x = require_float(x, "the input").astype(np.float64)
     for axis, count, steps in zip(axes, output_sizes(pool, dims), _positions(pool, dims)):
-        x = x.swapaxes(axis, -1)
-        total = np.full((*x.shape[:-1], count), 0 if start is None else start, x.dtype)
+        total = np.full((*x.shape[:axis], count, *x.shape[axis + 1 :]), 0 if start is None else start, x.dtype)
+        along = (count, *[1] * (x.ndim - axis - 1))
         for index, inside in steps:
-            seen = x[..., index]
-            total = total + np.where(inside, seen, 0) if start is None else np.where(seen > total, seen, total)
-        x = (total / sum(inside for _, inside in steps) if start is None else total).swapaxes(axis, -1)
+            if start is None:
+                np.add(total, x.take(index, axis), out=total, where=inside.reshape(along))
+            else:
+                np.fmax(total, x.take(index, axis), out=total)
+        x = total / np.reshape(sum(inside for _, inside in steps), along) if start is None and steps else total
     return x.astype(dtype)
 
 

@@ -15,6 +15,7 @@ from tailrace.graph.passes.patterns import integers_of
 from tailrace.graph.passes.rewriting import make_node
 from tailrace.ops import sizes
 from tailrace.ops.nn.layers import ACTIVATION, LAYER
+from tailrace.ops.nn.normalization import NORMALIZATION
 
 _ELEMENTWISE = frozenset(
     (ACTIVATION, "Add", "AddV2", "Maximum", "Minimum", "Mul", "RealDiv", "Relu", "Sigmoid", "Sub", "Tanh")
@@ -56,7 +57,7 @@ def _sliced_rows(node: Node) -> Rows | None:
     if node.op != "StridedSlice" or node.attrs["ellipsis_mask"] or node.attrs["new_axis_mask"]:
         return None
     source = node.inputs[0].node
-    if source is None or not (source.op == LAYER or source.op in _ELEMENTWISE):
+    if source is None or not (source.op in (LAYER, NORMALIZATION) or source.op in _ELEMENTWISE):
         return None
     shape = facts_of(node.inputs[0]).shape
     begin, end, strides = bounds = [integers_of(value) for value in node.inputs[1:]]
@@ -104,6 +105,9 @@ def _inputs_with_rows(node: Node, axis: int) -> list[int]:
         mixed = len(layer.output_dims)
         if layer.window is not None or len(layer.input_dims) != mixed or -axis <= mixed:
             return []
+    elif node.op == NORMALIZATION:
+        if not _normalizes_last_axis(node):
+            return []
     elif node.op not in _ELEMENTWISE:
         return []
     length = _length(node.outputs[0], axis)
@@ -111,6 +115,15 @@ def _inputs_with_rows(node: Node, axis: int) -> list[int]:
     if not all(each == 1 or sizes.equal(each, length) for each in lengths) or length == 1:
         return []
     return [position for position, each in enumerate(lengths) if each != 1]
+
+
+def _normalizes_last_axis(node: Node) -> bool:
+    """With the same gains and offsets in each row."""
+    how, shape = node.attrs["normalization"], facts_of(node.inputs[0]).shape
+    if not shape or [axis % len(shape) for axis in how.axes] != [len(shape) - 1]:
+        return False
+    periods = {len(each) * how.run for each in (how.gains, how.offsets) if each is not None and len(each) > 1}
+    return periods <= {shape[-1]}
 
 
 def _length(value: Value, axis: int) -> sizes.Size:
