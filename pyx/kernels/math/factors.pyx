@@ -75,7 +75,7 @@ cdef inline Matrix part_of(Matrix matrix, int64_t row, int64_t column, int64_t i
 
 
 cdef void solve_one(const Job* job, const real* matrix, const real* right, real* out) noexcept nogil:
-    """Bands of rows in turn: a product adds what the solved rows give to minus the right side, and substitution ends it.
+    """By bands of rows: a product adds the solved rows' share to minus the right side, and substitution ends it.
 
     Steps that are swapped or negative make any triangle a lower one.
     """

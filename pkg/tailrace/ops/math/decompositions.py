@@ -115,7 +115,8 @@ def _define_function(name: str, function: str, of_numbers: np.ufunc | None = Non
             return x
         values, spoilt = _finite(widened(x, INEXACT).reshape(-1, *x.shape[-2:]))
         values = values.astype(np.promote_types(values.dtype, np.float64))
-        result, done = np.zeros(values.shape, np.complex128), spoilt
+        result: Array = np.zeros(values.shape, np.complex128)
+        done = spoilt
         if of_numbers:
             result, done = _by_eigenvalues(of_numbers, values)
         for at in np.flatnonzero(~done & ~spoilt):
