@@ -84,6 +84,7 @@ def stage_for_hosts(root: Path) -> None:
     core = stage_declarations(root) / "tailrace" / "_core"
     write_if_changed(root / "runtime" / "platform.h", PLATFORM.read_text("utf-8"))
     write_if_changed(root / "kernels" / "simd" / "isa.h", (SIMD / "isa.h").read_text("utf-8"))
+    write_if_changed(root / "tailrace_op.h", (SOURCES / "tailrace_op.h").read_text("utf-8"))
     moved = [(name, f"{folder}.{name}") for folder, names in ONCE_AT_THE_TOP.items() for name in names.split()]
     for old, new in [*moved, *MOVED_KERNELS.items()]:
         write_if_changed(core / f"{old}.pxd", f"from tailrace._core.{new} cimport *\n")

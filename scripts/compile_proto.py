@@ -1,4 +1,4 @@
-"""Remake the descriptor set that tailrace ships from tensorflow.proto. Needs `pip install grpcio-tools`."""
+"""Remake the descriptor sets that tailrace ships from its .proto files. Needs `pip install grpcio-tools`."""
 
 import subprocess
 import sys
@@ -7,5 +7,6 @@ from pathlib import Path
 FOLDER = Path(__file__).parents[1] / "pkg" / "tailrace" / "formats" / "proto"
 
 if __name__ == "__main__":
-    options = ["--proto_path=.", "--include_imports", "--descriptor_set_out=tensorflow.binpb"]
-    subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *options, "tensorflow.proto"], cwd=FOLDER, check=True)
+    for name, options in (("tensorflow", ["--include_imports"]), ("serving", [])):
+        arguments = ["--proto_path=.", *options, f"--descriptor_set_out={name}.binpb", f"{name}.proto"]
+        subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *arguments], cwd=FOLDER, check=True)

@@ -9,10 +9,11 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "pkg" / "tailrace"
 # A module belongs to the longest of these names that starts its own.
 ORDER = """
-    _moved errors extras dtypes limits runtime.forking runtime.processors feeds runtime.registry profiling _core
+    _moved errors extras dtypes limits runtime.forking runtime.processors feeds runtime.native runtime.registry
+    profiling _core
     formats.files formats.definitions formats runtime ops formats.builder formats.keras graph
-    runtime.plans runtime.runner runtime.pickling signature objects function_signature model distributed __init__
-    cli __main__ _pyinstaller
+    runtime.plans runtime.runner runtime.pickling signature objects function_signature model distributed serving
+    __init__ cli __main__ _pyinstaller
 """.split()  # noqa: SIM905
 
 

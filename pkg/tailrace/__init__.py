@@ -21,11 +21,13 @@ from tailrace.errors import (
 from tailrace.feeds.composites import Ragged, Sparse
 from tailrace.limits import Limits
 from tailrace.model import Model, load
+from tailrace.runtime.native import NativeOp
 from tailrace.runtime.registry import OpNode, deregister_op, get_registered_op, register_op
 from tailrace.signature import Signature
 
 if TYPE_CHECKING:
     from tailrace import distributed as distributed
+    from tailrace import serving as serving
     from tailrace._core.parts.hash_table import HashTable
     from tailrace._core.parts.ragged import ragged_gather
     from tailrace._core.parts.slice_set import TensorSlice, TensorSliceSet
@@ -45,6 +47,7 @@ __all__ = [
     "Limits",
     "Model",
     "ModelFormatError",
+    "NativeOp",
     "OpNode",
     "Profile",
     "Ragged",
@@ -76,6 +79,7 @@ _LAZY = {
     "Profile": "profiling",
     "StepProfile": "profiling",
     "distributed": "distributed",
+    "serving": "serving",
     "TensorSlice": "_core.parts.slice_set",
     "TensorSliceSet": "_core.parts.slice_set",
     "open_checkpoint": "formats.checkpoint.reader",
@@ -84,7 +88,7 @@ _LAZY = {
 
 
 def get_include() -> str:
-    """The folder for Cython's include path, from which `cimport tailrace._core...` finds the .pxd files."""
+    """The folder that has tailrace_op.h, and from which `cimport tailrace._core...` finds the .pxd files."""
     return os.path.join(os.path.dirname(__file__), "include")
 
 

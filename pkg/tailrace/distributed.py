@@ -41,8 +41,19 @@ def _count(block: Any) -> int:
     return len(next(iter(block.values())) if isinstance(block, dict) else block)
 
 
+def _as_frame(series: Mapping[str, Any]) -> Any:
+    """Rows pair up by position. As columns of a table, flat values also feed an input of shape [?, 1]."""
+    if len({len(each) for each in series.values()}) > 1:
+        raise InvalidArgumentError("the Series must have the same partitions, but their numbers of rows differ")
+    pandas = require("pandas", "dask", "tailrace.distributed")
+    return pandas.DataFrame({key: each.reset_index(drop=True) for key, each in series.items()})
+
+
 def _run(model: Model, block: Any, rows: Mapping[str, TensorSpec] | None = None) -> dict[str, Array]:
-    results, count = model.predict(block), _count(block)
+    count = _count(block)
+    if isinstance(block, dict) and all(hasattr(each, "to_frame") for each in block.values()):
+        block = _as_frame(block)
+    results = model.predict(block)
     for key, result in results.items():
         if result.shape[:1] != (count,) or (rows is not None and result.shape[1:] != rows[key].shape):
             raise InvalidArgumentError(
@@ -59,16 +70,26 @@ def _run_block(shipment: _Shipment, block: Any, rows: Mapping[str, Any]) -> dict
     return _run(model, block, rows)
 
 
+def _by_name(data: Any, block: tuple[Any, ...]) -> Any:
+    return dict(zip(data, block)) if isinstance(data, Mapping) else block[0]
+
+
 def _blocks(data: Any) -> tuple[list[Any], list[float]]:
     """The delayed inputs of each call, and their numbers of rows."""
     arrays = data if isinstance(data, Mapping) else {None: data}
     if not arrays or not all(hasattr(each, "to_delayed") for each in arrays.values()):
-        raise InvalidArgumentError("the data must be a Dask array, a dict of them, or a Dask DataFrame")
-    if not all(hasattr(each, "chunks") for each in arrays.values()):
-        return list(data.to_delayed()), [nan] * data.npartitions
+        raise InvalidArgumentError("the data must be a Dask array, Series or DataFrame, or a dict of arrays or Series")
+    are_arrays = {hasattr(each, "chunks") for each in arrays.values()}
+    if are_arrays == {True, False}:
+        raise InvalidArgumentError("a dict must hold either Dask arrays or Dask Series, and not both")
+    if are_arrays == {False}:
+        if len({each.npartitions for each in arrays.values()}) > 1:
+            raise InvalidArgumentError("the Series must have the same partitions")
+        blocks = list(zip(*(each.to_delayed() for each in arrays.values())))
+        return [_by_name(data, block) for block in blocks], [nan] * len(blocks)
     sizes = next(iter(arrays.values())).chunks[0]
     parts = [each.rechunk((sizes, *[-1] * (each.ndim - 1))).to_delayed().ravel() for each in arrays.values()]
-    return [dict(zip(arrays, block)) if isinstance(data, Mapping) else block[0] for block in zip(*parts)], list(sizes)
+    return [_by_name(data, block) for block in zip(*parts)], list(sizes)
 
 
 def _row_specs(model: Model, blocks: list[Any], dask: Any) -> dict[str, TensorSpec]:
@@ -84,7 +105,7 @@ def _row_specs(model: Model, blocks: list[Any], dask: Any) -> dict[str, TensorSp
 def predict(model: Model, data: Any) -> dict[str, Any]:
     """`model.predict` for each block of rows, as {key: lazy Dask array} in the rows' order.
 
-    `data` is a Dask array, a dict of them by input, or a Dask DataFrame. A worker loads the model at its first block.
+    `data` is a Dask array, Series or DataFrame, or a dict of arrays or Series. A worker loads the model once.
     """
     dask, arrays = (require(name, "dask", "tailrace.distributed") for name in ("dask", "dask.array"))
     blocks, sizes = _blocks(data)

@@ -24,7 +24,7 @@ class FunctionSignature(Signature):
 
     def request(self, x: Any) -> tuple[Key, list[Any]]:
         key, values = super().request(x)
-        if len(self._entries) == 1 or key[0] != self._feeds:
+        if len(self._entries) == 1 or key[0] != self._feeds or key[2] is not self._source:
             return key, values
         for fit in Fit:
             for entry in self._entries:

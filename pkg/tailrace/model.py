@@ -162,13 +162,17 @@ class Model:
         x: Any = None,
         out: Mapping[str, Array] | None = None,
         *,
+        batch_size: int | None = None,
         timeout: float | None = None,
         cancel: Cancellation | None = None,
     ) -> dict[str, Array]:
-        """Call the signature with one array, or with a dict of them. `out` holds arrays to write results into.
+        """Call the signature with one array, a dict of them or a table. `out` holds arrays to write results into.
 
+        With a `batch_size`, that many rows run at a time, and their results are joined.
         After `timeout` seconds, waiting and planning included, the call raises a LimitError.
         """
+        if batch_size is not None:
+            return self._signature()(x, out, batch_size=batch_size, timeout=timeout, cancel=cancel)
         return self._signature()._call(x, out, timeout, cancel)
 
     __call__ = predict

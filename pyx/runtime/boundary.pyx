@@ -28,6 +28,7 @@ from tailrace._core.runtime.watch cimport kernel_watch
 
 from tailrace.dtypes import NAMES, TensorSpec, dtype_code, dtype_name, numpy_dtype
 from tailrace.errors import InvalidArgumentError
+from tailrace.feeds.texts import Texts
 
 cnp.import_array()
 
@@ -155,20 +156,40 @@ cdef int readopt(Tensor* target, Arena* arena, const Tensor* source) except -1 w
     return 0
 
 
-cdef object tensor_from_array(Tensor* tensor, object value, Arena* arena, Ownership ownership):
-    cdef cnp.ndarray array
-    cdef Shape shape
+cdef int read_shape(Shape* shape, cnp.ndarray array) except -1:
     cdef int axis
-    if cnp.PyArray_CheckExact(value) and cnp.PyArray_ISCARRAY_RO(value):
-        array = <cnp.ndarray>value
-    else:
-        array = checked_array(value, NULL, 0, 0, cnp.NPY_ARRAY_CARRAY_RO | cnp.NPY_ARRAY_NOTSWAPPED, NULL)
-    cdef int dtype = dtype_code_of(<object>cnp.PyArray_DESCR(array))
     shape.rank = cnp.PyArray_NDIM(array)
     if shape.rank > MAX_RANK:
         raise InvalidArgumentError(f"a tensor has {shape.rank} dimensions, and the most is {MAX_RANK}")
     for axis in range(shape.rank):
         shape.dims[axis] = cnp.PyArray_DIM(array, axis)
+    return 0
+
+
+cdef object tensor_from_texts(Tensor* tensor, object texts, Arena* arena):
+    cdef cnp.ndarray spans = checked_array(texts.spans, NULL, 0, 0, cnp.NPY_ARRAY_CARRAY_RO, NULL)
+    cdef Shape shape
+    read_shape(&shape, spans)
+    copy_paced(tensor_allocate(tensor, arena, STRING, &shape), cnp.PyArray_BYTES(spans), cnp.PyArray_NBYTES(spans))
+    if may_let_go(byte_size(tensor)):
+        with nogil:
+            tensor_seal(tensor)
+    else:
+        tensor_seal(tensor)
+    return texts
+
+
+cdef object tensor_from_array(Tensor* tensor, object value, Arena* arena, Ownership ownership):
+    cdef cnp.ndarray array
+    cdef Shape shape
+    if cnp.PyArray_CheckExact(value) and cnp.PyArray_ISCARRAY_RO(value):
+        array = <cnp.ndarray>value
+    elif type(value) is Texts:
+        return tensor_from_texts(tensor, value, arena)
+    else:
+        array = checked_array(value, NULL, 0, 0, cnp.NPY_ARRAY_CARRAY_RO | cnp.NPY_ARRAY_NOTSWAPPED, NULL)
+    cdef int dtype = dtype_code_of(<object>cnp.PyArray_DESCR(array))
+    read_shape(&shape, array)
     cdef char* data = <char*>cnp.PyArray_DATA(array)
 
     if dtype == STRING:

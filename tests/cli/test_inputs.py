@@ -101,7 +101,7 @@ def test_a_bad_line_is_named(run, bad):
 
 
 def test_rows_of_numbers(run):
-    Path("x.csv").write_text('"1",2\n  \n3,4\n')
+    Path("x.csv").write_text('"1",2\n3,4\n  \n')
     assert run(write_identity(-1, 2), "--input", "x.csv") == "y: float32[2, 2]\n[[1. 2.]\n [3. 4.]]\n"
     Path("x.csv").write_text("#N/A,2\n3,4\n")
     assert "#N/A" in run("same.pbtxt", "--input", "x.csv", status=1)

@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -11,6 +12,7 @@ from distributed import Client, LocalCluster
 import tailrace
 import tailrace.distributed
 from checkpoint_files import node, write_saved_model
+from table_models import write_table_model
 
 GRAPH = node("x", "Placeholder", dtype="type: DT_FLOAT") + node("y", "Double", "x")
 
@@ -56,3 +58,18 @@ def test_an_output_without_rows_is_refused():
     model = tailrace.load({"graph.pbtxt": GRAPH.encode()}, ops={"Double": lambda node: node.inputs[0].sum()})
     with pytest.raises(tailrace.InvalidArgumentError, match="one row"):
         tailrace.distributed.predict(model, {"x": da.ones(4, chunks=2)})
+
+
+@pytest.mark.parametrize("form", ["frame", "series"])
+def test_the_columns_that_predict_takes(tmp_path, form):
+    model = tailrace.load(write_table_model(tmp_path))
+    rows = pd.DataFrame(
+        {"age": [1.0, 2.0, 3.0], "code": list("abc"), "count": [1, 2, 3], "tags": [["a", "b"], [], ["c"]]}
+    )
+    with dask.config.set({"dataframe.convert-string": False, "scheduler": "threads"}):
+        frame = dd.from_pandas(rows, npartitions=2)
+        data = frame if form == "frame" else {name: frame[name] for name in rows}
+        assert tailrace.distributed.predict(model, data)["score"].compute().tolist() == [[3], [6], [9]]
+        for name, output, expected in (("ragged", "joined", [b"ab", b"", b"c"]), ("parse", "city", [b"Rome"] * 3)):
+            results = tailrace.distributed.predict(tailrace.load(tmp_path, signature=name), data)
+            assert results[output].compute().tolist() == expected

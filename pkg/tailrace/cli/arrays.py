@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Mapping
+from typing import BinaryIO
 
 import numpy as np
 from numpy.lib.format import read_array, write_array
@@ -31,10 +32,10 @@ def read_npz(path: str) -> dict[str, Array]:
         raise InvalidArgumentError(f"{path} cannot be read as a .npz file of numbers or strings: {error}") from error
 
 
-def write_npz(path: str, arrays: Mapping[str, Array]) -> None:
+def write_npz(destination: BinaryIO, arrays: Mapping[str, Array]) -> None:
     """Unlike `numpy.savez`, this takes any name, and pickles nothing."""
     plain = {name: _without_objects(name, array) for name, array in arrays.items()}
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(destination, "w") as archive:
         for name, array in plain.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 write_array(file, array, allow_pickle=False)

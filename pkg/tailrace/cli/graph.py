@@ -15,6 +15,7 @@ from tailrace.cli.inputs import read_feeds
 from tailrace.cli.options import add_input_options, add_model_options, load_model
 from tailrace.cli.outline import outline
 from tailrace.cli.samples import arrays_of, find_samples
+from tailrace.cli.saving import saving
 from tailrace.dtypes import TensorSpec
 from tailrace.errors import TailraceError, printable
 from tailrace.profiling import profile
@@ -67,5 +68,6 @@ def main(arguments: argparse.Namespace) -> None:
         title=html.escape(printable("/".join(Path(arguments.model).absolute().parts[1:][-2:]))),
         licence=(page / "dagre.LICENSE").read_text("utf-8"),
     )
-    Path(arguments.destination).write_text(text, "utf-8")
+    with saving(arguments.destination) as file:
+        file.write(text.encode())
     print(printable(f"wrote {arguments.destination}: {len(nodes):,} nodes"))

@@ -12,16 +12,16 @@ import numpy as np
 
 from tailrace.cli.arrays import read_npy, read_npz
 from tailrace.cli.call import Call
-from tailrace.cli.serving import feeds_of_request, from_json
 from tailrace.cli.text import read_json, read_lines, read_text
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import InvalidArgumentError
 from tailrace.extras import require
+from tailrace.serving.codec import feeds_of_request, from_json
 
 JSON_LINES_ENDINGS = (".jsonl", ".ndjson")
 JSON_ENDINGS = (".json", *JSON_LINES_ENDINGS)
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_LOOKS_LIKE_FILE = re.compile(r"\S*\.(npy|npz|txt|csv|json|png|jpe?g|gif|bmp|webp|wav)", re.IGNORECASE)
+_LOOKS_LIKE_FILE = re.compile(r"\S*\.(npy|npz|txt|[ct]sv|parquet|json|png|jpe?g|gif|bmp|webp|wav)", re.IGNORECASE)
 
 
 def ending(path: str) -> str:
@@ -75,8 +75,21 @@ def _read_strings(path: str, spec: TensorSpec, by_line: bool) -> Any:
     return lines.reshape(-1, *[1] * (len(spec.shape or [0]) - 1))
 
 
+def _refuse_gaps(path: str, lines: list[str]) -> None:
+    """NumPy would skip them, and later values would shift."""
+    first = next(line for line in lines if line.strip())
+    for number, line in enumerate(lines[lines.index(first) :], lines.index(first) + 1):
+        if not line.strip():
+            raise InvalidArgumentError(f"{path}, line {number}: a blank line stands between rows")
+        has_other_edges = any(edge(line, "\t") != edge(first, "\t") for edge in (str.startswith, str.endswith))
+        if "," not in first and (re.search(r"\t *\t", line) or has_other_edges):
+            raise InvalidArgumentError(f"{path}, line {number}: a cell between tabs is empty; write nan for no value")
+
+
 def _read_numbers(path: str, spec: TensorSpec) -> Any:
-    rows = [line for line in read_lines(path) if line.strip()]
+    lines = read_lines(path)
+    _refuse_gaps(path, lines)
+    rows = [line for line in lines if line.strip()]
     try:
         delimiter = "," if "," in rows[0] else None
         numbers = np.loadtxt(rows, spec.dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)
@@ -114,18 +127,25 @@ def _split(item: str) -> tuple[str | None, str]:
     return (name, source) if separator and not os.path.isfile(item) else (None, item)
 
 
+def unnamed_sources(arguments: argparse.Namespace) -> list[str]:
+    return [source for name, source in map(_split, arguments.input) if name is None]
+
+
+def require_alone(source: str, arguments: argparse.Namespace) -> str:
+    if len(arguments.input) > 1:
+        raise InvalidArgumentError(f"{source} holds all the inputs, so there can be no other --input")
+    return source
+
+
 def request_source(arguments: argparse.Namespace) -> str | None:
-    """The JSON request or JSON Lines among the inputs, which must then be the only one."""
-    unnamed = (source for name, source in map(_split, arguments.input) if name is None)
-    found = [source for source in unnamed if source == "-" or ending(source) in JSON_ENDINGS]
-    if found and len(arguments.input) > 1:
-        raise InvalidArgumentError(f"{found[0]} holds all the inputs, so there can be no other --input")
-    return found[0] if found else None
+    """The JSON request among the inputs."""
+    found = [source for source in unnamed_sources(arguments) if source == "-" or ending(source) in JSON_ENDINGS]
+    return require_alone(found[0], arguments) if found else None
 
 
 def read_feeds(call: Call, arguments: argparse.Namespace) -> dict[str, Any]:
     if source := request_source(arguments):
-        return feeds_of_request(call, read_json(source), source)[0]
+        return feeds_of_request(call.layout, read_json(source), source, call.takes)[0]
     feeds: dict[str, Any] = {}
     for name, source in map(_split, arguments.input):
         if name is None and ending(source) == ".npz":

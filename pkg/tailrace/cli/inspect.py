@@ -72,6 +72,18 @@ def _layer_lines(layers: list[dict[str, Any]]) -> Iterator[str]:
         yield f"{name:{widths[0]}}  {kind:{widths[1]}}  {outputs:{widths[2]}}  {count:>{widths[3]}}  {inputs}".rstrip()
 
 
+def _feature_lines(features: dict[str, Any]) -> Iterator[str]:
+    if features:
+        yield "  It parses tf.Examples, and also takes a table of their features:"
+    width = min(max(map(len, [*features, ""])), _WIDEST_COLUMN)
+    for name, feature in features.items():
+        if None in feature["shape"]:
+            about = feature["kind"] if feature["default"] is None else f"padded with {json.dumps(feature['default'])}"
+        else:
+            about = "required" if feature["default"] is None else f"default {json.dumps(feature['default']):.80}"
+        yield f"    {name:{width}}  {_spec(feature):12}  {about}"
+
+
 def _checkpoint_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"{facts['format']}, {len(facts['variables']):,} variables"
     for name, variable in facts["variables"].items():
@@ -98,6 +110,9 @@ def _model_lines(facts: dict[str, Any]) -> Iterator[str]:
         width = max(map(len, [*signature["inputs"], *signature["outputs"], ""]))
         for side, ports in signature.items():
             yield from (f"  {side[:-1]:6}  {key:{width}}  {_spec(spec)}" for key, spec in ports.items())
+        for key, group in facts["composite_inputs"].get(name, {}).items():
+            yield f"  {', '.join(group['keys'])} may be given as one, {key}: {group['spec']}"
+        yield from _feature_lines(facts["features"].get(name, {}))
     for name, traces in facts["functions"].items():
         yield from ("", f"function {name}")
         for number, trace in enumerate(traces):

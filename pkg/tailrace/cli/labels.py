@@ -8,11 +8,12 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from tailrace.cli.inputs import ending
-from tailrace.cli.text import decode_text, parse_json, read_text, split_lines
+from tailrace.cli.text import decode_text, read_text, split_lines
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError, ModelFormatError, printable
 from tailrace.formats.files import ModelFiles
 from tailrace.model import Model
+from tailrace.serving.codec import parse_json
 
 
 def _without_numbers(lines: list[str]) -> list[str]:

@@ -39,6 +39,10 @@ def _pixel_map(text: str) -> tuple[float, float]:
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model's file, or the folder that holds it")
+    add_loading_options(parser)
+
+
+def add_loading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("loading")
     group.add_argument(
         "--signature",
@@ -69,8 +73,8 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="[NAME=]SOURCE",
-        help="a .npy, image or text file, or a value; or without a name a .npz, a JSON request, JSON Lines, or - for "
-        "JSON on standard input. May repeat.",
+        help="a .npy, image or text file, or a value; or without a name a .npz, a JSON request, a file of rows, or - "
+        "for standard input. May repeat.",
     )
     group.add_argument(
         "--scale",
@@ -97,13 +101,20 @@ def _import_plugin(name: str) -> None:
         raise InvalidArgumentError(f"the plugin {name!r} failed: {type(error).__name__}: {error}") from error
 
 
-def load_model(arguments: argparse.Namespace, **changes: Any) -> tailrace.Model:
+def import_plugins(arguments: argparse.Namespace) -> None:
     for name in arguments.plugin:
         _import_plugin(name)
+
+
+def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("signature", "tags", "checkpoint", "threads", "precision")}
+
+
+def load_model(arguments: argparse.Namespace, **changes: Any) -> tailrace.Model:
+    import_plugins(arguments)
     return load_again(arguments, **changes)
 
 
 def load_again(arguments: argparse.Namespace, **changes: Any) -> tailrace.Model:
     """Once the plugins are imported. `changes` are options of `load`."""
-    options = {name: getattr(arguments, name) for name in ("signature", "tags", "checkpoint", "threads", "precision")}
-    return tailrace.load(arguments.model, **options | changes)
+    return tailrace.load(arguments.model, **load_options(arguments) | changes)

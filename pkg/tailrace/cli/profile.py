@@ -2,7 +2,6 @@
 
 import argparse
 import json
-from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from tailrace.cli.call import Call
 from tailrace.cli.inputs import read_feeds
 from tailrace.cli.options import add_input_options, add_model_options, load_again, load_model, positive
 from tailrace.cli.samples import arrays_of, find_samples
+from tailrace.cli.saving import saving
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import printable
 from tailrace.profiling import profile
@@ -69,4 +69,5 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.precision:
         _print_errors(results, feeds, arguments)
     if arguments.trace:
-        Path(arguments.trace).write_text(json.dumps(timed.trace()), "utf-8")
+        with saving(arguments.trace) as file:
+            file.write(json.dumps(timed.trace()).encode())

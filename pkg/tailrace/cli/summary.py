@@ -20,6 +20,7 @@ from tailrace.model import Model
 from tailrace.objects import object_graph
 from tailrace.ops.definition import find_op
 from tailrace.ops.origins import origin
+from tailrace.serving.codec import to_json
 
 if TYPE_CHECKING:
     from tailrace.formats.checkpoint.reader import Checkpoint
@@ -34,6 +35,21 @@ def _port(call: Call, port: Port, spec: TensorSpec) -> dict[str, Any]:
     node = call.runner.graph(call.source).nodes.get(node_name(port.tensor))
     stated = port.unsupported_dtype or (node.attrs.get("dtype") if node else None)
     return _spec(spec) | ({"dtype": stated} if stated in UNSUPPORTED_TYPES.values() else {})
+
+
+def _composite_inputs(call: Call) -> dict[str, Any]:
+    return {name: {"spec": str(group.spec), "keys": list(group.keys)} for name, group in call.layout.groups.items()}
+
+
+def _features(call: Call) -> dict[str, Any]:
+    return {
+        name: {
+            **_spec(TensorSpec(feature.dtype, feature.shape)),
+            "kind": feature.kind,
+            "default": None if feature.default is None else to_json("", feature.default),
+        }
+        for name, feature in call.layout.features.items()
+    }
 
 
 def _reached(calls: Iterable[Call]) -> Iterator[NodeDef]:
@@ -182,6 +198,8 @@ def model_facts(model: Model, options: dict[str, Any]) -> dict[str, Any]:
             }
             for name, signature in model.signatures.items()
         },
+        "composite_inputs": {name: found for name, call in calls.items() if (found := _composite_inputs(call))},
+        "features": {name: found for name, call in calls.items() if (found := _features(call))},
         "functions": functions,
         **({"layers": [*map(_layer, definition.layers)]} if definition.layers else {}),
         "ops": dict(ops.most_common()),

@@ -1,7 +1,6 @@
 """Text in and out: the files that a user wrote, and a model's values in a terminal."""
 
 import io
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import numpy as np
 
 from tailrace.dtypes import Array, TensorSpec
 from tailrace.errors import InvalidArgumentError, printable
+from tailrace.serving.codec import parse_json
 
 
 @contextmanager
@@ -51,19 +51,6 @@ def split_lines(text: str, origin: str) -> list[str]:
     if not lines:
         raise InvalidArgumentError(f"{origin} is empty")
     return lines
-
-
-def parse_json(text: str, origin: str, one_line: bool = False) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        place = f"column {error.pos + 1}" if one_line else f"line {error.lineno}, column {error.colno}"
-        advice = ""
-        if error.msg == "Extra data" and not one_line:
-            advice = "; JSON Lines need a name that ends in .jsonl"
-        raise InvalidArgumentError(f"{origin} is not valid JSON: {error.msg} at {place}{advice}") from None
-    except (ValueError, RecursionError) as error:
-        raise InvalidArgumentError(f"{origin} is not JSON that can be read: {error}") from None
 
 
 def read_json(path: str) -> Any:

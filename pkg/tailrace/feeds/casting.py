@@ -9,6 +9,19 @@ from tailrace.dtypes import STRING, Array, DType, dtype_name
 from tailrace.feeds.reading import Items
 
 
+class BadItemError(ValueError):
+    """Its message names the row between `before` and `after`."""
+
+    def __init__(self, before: str, row: int | None, after: str = "") -> None:
+        super().__init__(before + ("" if row is None else f" in row {row}") + after)
+        self.before, self.row, self.after = before, row, after
+
+    def in_lists(self, splits: Array) -> "BadItemError":
+        """With the row of the list that holds the item."""
+        row = None if self.row is None else int(np.searchsorted(splits, self.row, "right")) - 1
+        return BadItemError(self.before, row, self.after)
+
+
 def cast(items: Items, dtype: DType | None, integers_round: bool) -> Array:
     """Without a `dtype`, the items keep their own. Raises ValueError or TypeError."""
     array, missing = items
@@ -58,16 +71,16 @@ def _refuse_missing(items: Items, dtype: DType) -> None:
     if array.dtype.kind == "f":
         missing = np.isnan(array) if missing is None else missing | np.isnan(array)
     if missing is not None and missing.any():
-        raise ValueError(f"a value is missing{_first_row(missing)}, and {dtype_name(dtype)} has no NaN")
+        raise BadItemError("a value is missing", _first_row(missing), f", and {dtype_name(dtype)} has no NaN")
 
 
-def _first_row(marked: Array) -> str:
-    return f" in row {np.unravel_index(marked.argmax(), marked.shape)[0]}" if marked.ndim else ""
+def _first_row(marked: Array) -> int | None:
+    return int(np.unravel_index(marked.argmax(), marked.shape)[0]) if marked.ndim else None
 
 
 def _refuse_changed(array: Array, kept: Any, dtype: DType) -> NoReturn:
     changed = ~np.asarray(kept)
-    raise ValueError(f"{dtype_name(dtype)} cannot hold {array[changed].flat[0]}{_first_row(changed)}")
+    raise BadItemError(f"{dtype_name(dtype)} cannot hold {array[changed].flat[0]}", _first_row(changed))
 
 
 def _cast_objects(array: Array, dtype: DType) -> Array:

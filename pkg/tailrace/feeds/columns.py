@@ -3,19 +3,22 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tailrace.dtypes import Array, TensorSpec
+from tailrace.dtypes import TensorSpec
 from tailrace.errors import InvalidArgumentError, LimitError, unknown_name
+from tailrace.feeds.composites import RaggedSpec, SparseSpec
 from tailrace.feeds.conversion import REFUSALS, as_column, as_matrix, column_names, refuse_repeats
 
 __all__ = ["column_names", "feeds_of"]
 
+Spec = TensorSpec | RaggedSpec | SparseSpec
 
-def feeds_of(table: Any, names: list[Any], inputs: Mapping[str, TensorSpec]) -> dict[str, Array]:
+
+def feeds_of(table: Any, names: list[Any], inputs: Mapping[str, Spec], may_take_all: bool = True) -> dict[str, Any]:
     """Each input takes the column of its name. A sole input without one takes them all, as a matrix."""
     feeds = {}
     for key, spec in inputs.items():
         taken = [name for name in names if isinstance(name, str) and name == key]
-        if not taken and len(inputs) == 1:
+        if not taken and len(inputs) == 1 and may_take_all and (isinstance(spec, TensorSpec) or len(names) == 1):
             taken = names
         if not taken:
             raise unknown_name("the table", "column", key, map(str, names))
@@ -28,8 +31,10 @@ def feeds_of(table: Any, names: list[Any], inputs: Mapping[str, TensorSpec]) -> 
     return feeds
 
 
-def _feed(table: Any, names: list[Any], spec: TensorSpec) -> Array:
+def _feed(table: Any, names: list[Any], spec: Spec) -> Any:
     refuse_repeats(names)
+    if not isinstance(spec, TensorSpec):
+        return spec.join(iter(spec.split(table[names[0]])))
     if len(names) > 1:
         return as_matrix(table, names, spec.dtype)
     column = as_column(table, names[0], spec.dtype)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace.dtypes import Array, DType, PartialShape, TensorSpec
-from tailrace.feeds.conversion import as_array
+from tailrace.feeds.conversion import as_array, as_feed
 
 _INT64 = np.dtype(np.int64)
 
@@ -38,16 +38,26 @@ def fits_shape(shape: Sequence[int | None], wanted: PartialShape) -> bool:
 
 
 def ragged_from_rows(rows: Any, ragged_rank: int, dtype: DType | None = None) -> Ragged:
-    """From lists of lists, with `ragged_rank` levels below the first. Raises one of `conversion.REFUSALS`."""
-    items: list[Any] = []
-    splits = [0]
-    for row in rows:
-        if isinstance(row, str | bytes) or not hasattr(row, "__len__"):
-            raise TypeError(f"row {len(splits) - 1} is {type(row).__name__}, not a list")
-        items.extend(row)
-        splits.append(len(items))
-    values = ragged_from_rows(items, ragged_rank - 1, dtype) if ragged_rank > 1 else as_array(items, dtype)
-    return Ragged(values, np.array(splits, np.int64))
+    """From lists of lists or a column of them, with `ragged_rank` levels below the first. Raises one of `REFUSALS`."""
+    from tailrace.feeds.cells import ragged_parts, read_cells
+
+    values, levels = ragged_parts(read_cells(rows), ragged_rank, dtype)
+    for splits in reversed(levels[1:]):
+        values = Ragged(values, splits)
+    return Ragged(values, levels[0])
+
+
+def sparse_from_ragged(lists: Ragged) -> Sparse:
+    """Each list starts at index 0, and the longest gives the size."""
+    if isinstance(lists.values, Ragged):
+        inner = sparse_from_ragged(lists.values)
+        outer = sparse_from_ragged(Ragged(np.zeros(inner.dense_shape[0]), lists.row_splits))
+        indices = np.column_stack([outer.indices[inner.indices[:, 0]], inner.indices[:, 1:]])
+        return Sparse(indices, inner.values, np.concatenate([outer.dense_shape, inner.dense_shape[1:]]))
+    lengths = np.diff(lists.row_splits)
+    rows = np.repeat(np.arange(len(lengths), dtype=np.int64), lengths)
+    indices = np.column_stack([rows, np.arange(len(rows)) - lists.row_splits[rows]])
+    return Sparse(indices, lists.values, np.array([len(lengths), lengths.max(initial=0)], np.int64))
 
 
 class RaggedSpec(NamedTuple):
@@ -72,7 +82,7 @@ class RaggedSpec(NamedTuple):
             value = value.values
         if len(splits) != self.ragged_rank:
             raise ValueError(f"it has {len(splits)} ragged dimensions, not {self.ragged_rank}")
-        values = as_array(value, self.dtype)
+        values = as_feed(value, self.dtype)
         if is_rows and not len(values) and self.shape is not None:  # an empty list does not tell its items' shape
             values = values.reshape(0, *(size or 0 for size in self.shape[self.ragged_rank + 1 :]))
         if values.ndim == 0:
@@ -116,10 +126,13 @@ class SparseSpec(NamedTuple):
         return [TensorSpec(_INT64, (None, rank)), TensorSpec(self.dtype, (None,)), TensorSpec(_INT64, (rank,))]
 
     def split(self, value: Any) -> list[Array]:
-        """Raises one of `conversion.REFUSALS`."""
+        """The components of a Sparse, or of lists of lists. Raises one of `conversion.REFUSALS`."""
         if not isinstance(value, Sparse):
-            raise TypeError("it is not a tailrace.Sparse")
-        indices, values, shape = (as_array(part, spec.dtype) for part, spec in zip(value, self.components()))
+            rank = 2 if self.shape is None else len(self.shape)
+            if rank < 2 or isinstance(value, Ragged):
+                raise TypeError("it is not a tailrace.Sparse")
+            value = sparse_from_ragged(ragged_from_rows(value, rank - 1, self.dtype))
+        indices, values, shape = (as_feed(part, spec.dtype) for part, spec in zip(value, self.components()))
         if not indices.size and not values.size:
             indices = indices.reshape(0, shape.size)
         if values.ndim != 1 or shape.ndim != 1 or indices.shape != (len(values), len(shape)):

@@ -10,6 +10,7 @@ from tailrace.dtypes import STRING, Array, DType, TensorSpec
 from tailrace.errors import InvalidArgumentError, LimitError
 from tailrace.feeds.casting import cast, check_text, is_float
 from tailrace.feeds.reading import read
+from tailrace.feeds.texts import Texts
 
 # What this package, NumPy and the libraries of tables raise for a value that they cannot convert.
 REFUSALS = (ValueError, TypeError, ArithmeticError, LookupError, BufferError, RuntimeError)
@@ -26,9 +27,11 @@ class Converter:
         if value is None and shape != ():
             self._refuse(value, "there is no value")  # more likely a forgotten result than a missing number
         try:
-            array = as_array(value, dtype)
+            array: Array = as_feed(value, dtype)
         except MemoryError:
             raise LimitError(f"there is not enough memory to convert {self.what}") from None
+        except RecursionError:
+            raise LimitError(f"{self.what}, or the calls that lead to it, are nested too deeply") from None
         except REFUSALS as error:
             self._refuse(value, str(error))
         if shape is not None and not (
@@ -53,6 +56,23 @@ class Converter:
             if value.dtype == STRING:
                 given = "object" + given.removeprefix("string")
         raise InvalidArgumentError(f"{self.what} must be {self.spec or 'a tensor'}, but is {given}: {cause}") from None
+
+
+def as_feed(value: Any, dtype: DType | None) -> Any:
+    """As `as_array`, but strings that are in Arrow's memory stay there, as Texts."""
+    texts = _as_texts(value, dtype)
+    return as_array(value, dtype) if texts is None else texts
+
+
+def _as_texts(value: Any, dtype: DType | None) -> Any:
+    if dtype is None or dtype != STRING or isinstance(value, np.ndarray | list | tuple | str | bytes):
+        return None
+    if type(value) is Texts:
+        return value
+    from tailrace.feeds.cells import arrow_cells, cast_cells
+
+    cells = arrow_cells(value)
+    return None if cells is None else cast_cells(cells, dtype)
 
 
 def as_array(value: Any, dtype: DType | None = None) -> Array:
@@ -94,9 +114,13 @@ def refuse_repeats(names: Iterable[Any]) -> None:
             raise ValueError(f"{count} columns have the name {name!r}")
 
 
-def as_column(table: Any, name: Any, dtype: DType | None) -> Array:
+def as_column(table: Any, name: Any, dtype: DType | None) -> Any:
+    """An array, or Texts."""
     try:
-        array = cast(read(table[name]), dtype, integers_round=True)
+        column = table[name]
+        if (texts := _as_texts(column, dtype)) is not None:
+            return texts
+        array = cast(read(column), dtype, integers_round=True)
         if array.dtype == STRING:
             check_text(array)
     except REFUSALS as error:
@@ -109,7 +133,7 @@ def as_matrix(table: Any, names: list[Any], dtype: DType | None) -> Array:
     refuse_repeats(names)
     if dtype is not None and is_float(dtype) and _has_only_floats(table):
         return as_array(np.asarray(table), dtype)
-    columns = [as_column(table, name, dtype) for name in names]
+    columns = [np.asarray(as_column(table, name, dtype)) for name in names]
     if len({column.dtype for column in columns}) > 1:
         return cast(read(np.column_stack([column.astype(object) for column in columns])), None, integers_round=True)
     return np.column_stack(columns)

@@ -100,7 +100,7 @@ def _gather_composite(spec: RaggedSpec | SparseSpec, value: Any, fit: Fit, array
             values = values.values
         if _as_tensor(values, spec.dtype, fit) is None:
             return False
-    elif fit is Fit.EXACT or not isinstance(value, list | tuple):
+    elif fit is Fit.EXACT or not isinstance(value, list | tuple) or isinstance(spec, SparseSpec):
         return False
     try:
         arrays += spec.split(value)

@@ -22,13 +22,45 @@ _LARGEST_EXACT = 2**53  # float64 holds every integer below it
 class Items(NamedTuple):
     """`array` holds objects for text, and for numbers that no dtype holds exactly. It has 0 where one is missing."""
 
-    array: Array
+    array: Any  # or Texts
     missing: Array | None = None
+
+    def count_rows(self) -> int:
+        return len(self.array)
 
     def with_rows_as(self, shape: Sequence[int]) -> "Items":
         """With the first axis split into `shape`."""
         whole = (*shape, *self.array.shape[1:])
         return Items(self.array.reshape(whole), None if self.missing is None else self.missing.reshape(whole))
+
+
+class Lists(NamedTuple):
+    """List i is `items[splits[i]:splits[i + 1]]`. A missing one is empty."""
+
+    items: "Items | Lists"
+    splits: Array
+    missing: Array | None = None
+
+    def count_rows(self) -> int:
+        return len(self.splits) - 1
+
+
+def splits_of(lengths: Array) -> Array:
+    splits = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=splits[1:])
+    return splits
+
+
+def as_rectangle(cells: Items | Lists) -> Items:
+    if isinstance(cells, Items):
+        return cells
+    lengths = np.diff(cells.splits) if cells.missing is None else np.diff(cells.splits)[~cells.missing]
+    if (lengths != lengths[:1]).any():
+        raise ValueError("its lists differ in length")
+    items = as_rectangle(cells.items).with_rows_as((len(lengths), int(lengths.max(initial=0))))
+    if cells.missing is None or not cells.missing.any():
+        return items
+    return _spread(items._replace(array=np.asarray(items.array)), cells.missing)
 
 
 def read(value: Any) -> Items:
@@ -52,12 +84,15 @@ def read(value: Any) -> Items:
         return _read_pandas(value)
     if hasattr(kind, "drop_nulls") and hasattr(kind, "is_null"):
         return _read_polars(value)
+    if hasattr(kind, "read_cells"):
+        items = as_rectangle(value.read_cells())
+        return items._replace(array=np.asarray(items.array))
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return _read_array(np.from_dlpack(value))
     return _read_array(np.asarray(value))
 
 
-def _is_missing(item: Any) -> bool:
+def is_missing(item: Any) -> bool:
     if isinstance(item, float | np.floating):
         return math.isnan(item)
     return type(item).__name__ in _MISSING_TYPES
@@ -99,7 +134,7 @@ def _read_items(items: Sequence[Any], types: set[type]) -> Items:
         return Items(_objects(items))
     if types == {np.ndarray} and len({(item.dtype, item.shape) for item in items}) == 1:
         return _read_array(np.array(items))
-    absent = np.fromiter(map(_is_missing, items), bool, len(items))
+    absent = np.fromiter(map(is_missing, items), bool, len(items))
     if absent.any():
         present = list(compress(items, ~absent))
         return _spread(_read_items(present, set(map(type, present))), absent)

@@ -150,10 +150,11 @@ class SignatureDef(NamedTuple):
 class Entry:
     """A way into the graph that is not one of its signatures, with the nodes that it adds. Equal only to itself."""
 
-    __slots__ = ("feeds", "fetches", "has_aliases", "nodes", "ports")
+    __slots__ = ("feeds", "fetches", "has_aliases", "nodes", "parsing", "ports")
 
-    def __init__(self, nodes: Mapping[str, NodeDef], ports: SignatureDef) -> None:
+    def __init__(self, nodes: Mapping[str, NodeDef], ports: SignatureDef, parsing: Any = None) -> None:
         self.nodes, self.ports = nodes, ports
+        self.parsing = parsing  # a feeds.features.Parsing, if its features are fed in the place of Examples
         self.has_aliases = ports.has_aliases
         self.feeds = tuple(port.tensor for port in ports.inputs.values())
         self.fetches = tuple(port.tensor for port in ports.outputs.values())
@@ -210,6 +211,7 @@ class ModelDef(NamedTuple):
     layers: Sequence[LayerSummary] = ()  # of a Keras model
     objects: Callable[[], Any] | None = None  # gives a SavedModel's ObjectGraph, which it reads when first called
     main_signature: str | None = None  # of a format that has its own name for "serving_default"
+    method_names: Mapping[str, str] = {}  # of signatures, such as "tensorflow/serving/classify"
 
 
 def attr_bytes(text: str) -> bytes:

@@ -66,6 +66,7 @@ def read(request: ModelSource) -> ModelDef:
         checkpoint=checkpoint,
         objects=None if is_meta else cache(partial(_objects, meta, graph, [path for _, path in listed_assets], origin)),
         main_signature="default" if _is_hub_module(request) else None,
+        method_names={entry.key: entry.value.method_name for entry in meta.signature_def},
     )
 
 

@@ -1,7 +1,7 @@
 """The stages from a request to its plan, in order."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tailrace._core.runtime.executor import Program
 from tailrace.dtypes import CODES, TensorSpec, dtype_name, numpy_dtype
@@ -22,12 +22,16 @@ from tailrace.ops.inference import shape_facts
 from tailrace.runtime.environment import Environment
 from tailrace.runtime.registry import OpFunction
 
+if TYPE_CHECKING:
+    from tailrace.feeds.features import Parsing
+
 
 class PlanRequest(NamedTuple):
     feeds: tuple[str, ...]
     fetches: tuple[str, ...]
     targets: tuple[str, ...] = ()  # nodes that run for their effects, at load
     signature: SignatureDef | None = None  # whose keys and specs stand for the tensors' own
+    parsing: "Parsing | None" = None  # whose nodes' outputs are fed, after the feeds
 
 
 class Reduced(NamedTuple):
@@ -50,7 +54,20 @@ def reduce_request(
     if request.targets:
         skip_missing(block, environment.state.unready)
         prune(block)
+    if request.parsing is not None:
+        converters += _feed_features(block, request.parsing)
     return Reduced(block, converters, usage)
+
+
+def _feed_features(block: Block, parsing: "Parsing") -> list[Converter]:
+    from tailrace.feeds.features import parsed_specs
+    from tailrace.graph.features import cut_out
+
+    specs = [spec for features in parsing.features for spec in parsed_specs(features)]
+    for value, spec in zip(cut_out(block, parsing.nodes), specs, strict=True):
+        value.facts = value.facts or shape_facts(spec.shape)
+    prune(block)
+    return [Converter("a feature", spec) for spec in specs]
 
 
 def compile_request(

@@ -45,6 +45,10 @@ class Value:
     def node(self) -> "Node | None":
         return None if self._node is None else self._node()
 
+    def detach(self) -> None:
+        """From its node, to become a parameter."""
+        self._node = None
+
     @property
     def is_constant(self) -> bool:
         return self.tensor is not None

@@ -15,6 +15,7 @@ from tailrace.feeds.conversion import Converter, as_array
 from tailrace.formats.definitions import CustomLayer, StoredTensor, read_tensor
 from tailrace.graph.ir import REGISTERED, Node
 from tailrace.runtime.environment import Environment
+from tailrace.runtime.native import NativeOp
 from tailrace.runtime.registry import LayerNode, OpNode
 
 _MOST_INPUTS_SHOWN = 6
@@ -57,6 +58,8 @@ class Step:
 
 def bind(step: Step, node: Node, environment: Environment) -> None:
     """Give the step the node's kernel and function."""
+    if node.op == REGISTERED and isinstance(node.attrs["function"], NativeOp):
+        return _bind_native(step, node)
     if node.op == REGISTERED:
         step.function = _RegisteredLayer(node) if "layer" in node.attrs else _Registered(node)
         return
@@ -69,6 +72,15 @@ def bind(step: Step, node: Node, environment: Environment) -> None:
         if definition.function is not None:
             arguments, limit = definition.function_arguments(attrs), environment.limits.max_bytes
             step.function = _BuiltIn(definition.function, arguments, len(node.outputs), limit)
+    except Exception as error:
+        step.explain(error, [], "")
+
+
+def _bind_native(step: Step, node: Node) -> None:
+    from tailrace.graph.native_steps import native_kernel
+
+    try:
+        step.kernel = native_kernel(node)
     except Exception as error:
         step.explain(error, [], "")
 

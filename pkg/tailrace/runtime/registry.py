@@ -1,4 +1,4 @@
-"""Ops that the host defines in Python. They add to the built-in ones or override them."""
+"""Ops that the host defines. They add to the built-in ones or override them."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, overload
@@ -7,6 +7,7 @@ from tailrace._core.parts.context import ExecutionContext
 from tailrace.dtypes import Array
 from tailrace.errors import InvalidArgumentError
 from tailrace.runtime.forking import ForkSafeLock
+from tailrace.runtime.native import NativeOp
 
 # These say which nodes run, and when. They have no result that a function could compute.
 _FRAME_OPS = frozenset(
@@ -41,7 +42,7 @@ class LayerNode(OpNode):
     masks: list[Array | None] = []  # noqa: RUF012
 
 
-OpFunction = Callable[[OpNode], Any]
+OpFunction = Callable[[OpNode], Any] | NativeOp
 Function = TypeVar("Function", bound=OpFunction)
 
 
@@ -93,8 +94,8 @@ class AskedOps(Mapping[str, OpFunction]):
 def check_op(name: str, function: OpFunction) -> None:
     if not isinstance(name, str) or not name:
         raise InvalidArgumentError(f"an op's name must be a string, but is {name!r}")
-    if not callable(function):
-        raise InvalidArgumentError(f"the op {name!r} needs a function, but got {type(function).__name__}")
+    if not callable(function) and not isinstance(function, NativeOp):
+        raise InvalidArgumentError(f"the op {name!r} needs a function or a NativeOp, but got {type(function).__name__}")
     if name in _FRAME_OPS:
         raise InvalidArgumentError(f"{name} is part of a graph's control flow, and cannot be overridden")
 
@@ -106,7 +107,7 @@ def register_op(name: str, fn: Function) -> Function: ...
 def register_op(name: str, fn: Any = None) -> Any:
     """Run `fn(node)` for every node of this op, in every model from its next call on. Also a decorator.
 
-    `fn` returns an array, or a list with one for each output.
+    `fn` returns an array, or a list with one for each output. A NativeOp runs without the GIL.
     """
     if fn is None:
         return lambda function: register_op(name, function)

@@ -94,6 +94,11 @@ class Runner:
             if plan.written:
                 self._plans.drop_outdated(plan.written)
 
+    def prepare(self, key: Key) -> None:
+        """Make a call's plan ahead of it."""
+        with self.start_call(), self._lock:
+            self._plan(key)
+
     def lower(self, key: Key) -> Block:
         """The graph of a call, to look at."""
         with self.start_call(), self._lock, self._planning():
@@ -102,7 +107,7 @@ class Runner:
     def graph(self, source: str | Entry | None) -> GraphDef:
         """With the nodes that an entry adds."""
         graph = self.model.graph
-        if not isinstance(source, Entry):
+        if not isinstance(source, Entry) or not source.nodes:
             return graph
         return graph._replace(nodes=ChainMap(source.nodes, graph.nodes))  # type: ignore[arg-type]
 
@@ -157,7 +162,7 @@ class Runner:
     def _request(self, key: Key) -> PlanRequest:
         feeds, fetches, signature = key
         if isinstance(signature, Entry):
-            return PlanRequest(feeds, fetches, (), signature.ports)
+            return PlanRequest(feeds, fetches, (), signature.ports, signature.parsing)
         return PlanRequest(feeds, fetches, (), None if signature is None else self.model.signatures[signature])
 
     def _plan(self, key: Key) -> Plan:

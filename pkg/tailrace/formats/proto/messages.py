@@ -1,4 +1,4 @@
-"""Message classes for tensorflow.proto.
+"""Message classes for tensorflow.proto and serving.proto.
 
 They live in a pool of their own, so they neither clash with TensorFlow's nor tie us to a version of protobuf.
 """
@@ -20,18 +20,36 @@ DESCRIPTOR_SET = os.path.join(os.path.dirname(__file__), "tensorflow.binpb")
 _LARGE_FILE = 4 << 20  # in a smaller one, the tensors are not worth the time to look for them
 
 
-@cache
-def _pool() -> Any:
-    pool = descriptor_pool.DescriptorPool()
-    with open(DESCRIPTOR_SET, "rb") as file:
+def _add_files(pool: Any, path: str) -> Any:
+    with open(path, "rb") as file:
         for described in descriptor_pb2.FileDescriptorSet.FromString(file.read()).file:
             pool.AddSerializedFile(described.SerializeToString())
     return pool
 
 
 @cache
+def _pool() -> Any:
+    return _add_files(descriptor_pool.DescriptorPool(), DESCRIPTOR_SET)
+
+
+@cache
+def _serving_pool() -> Any:
+    return _add_files(_pool(), os.path.join(os.path.dirname(__file__), "serving.binpb"))
+
+
+@cache
 def message_class(name: str) -> Any:
     return class_of(_pool().FindMessageTypeByName(f"tensorflow.{name}"))
+
+
+@cache
+def serving_message_class(name: str) -> Any:
+    return class_of(_serving_pool().FindMessageTypeByName(f"tensorflow.serving.{name}"))
+
+
+def data_type_name(code: int) -> str:
+    """Such as DT_FLOAT."""
+    return str(_pool().FindEnumTypeByName("tensorflow.DataType").values_by_number[code].name)
 
 
 def class_of(descriptor: Any) -> Any:
