@@ -1,40 +1,25 @@
-"""Serves one model to a thread for each request.
+"""A Starlette application with TensorFlow Serving's REST API under /ml. FastAPI mounts it in the same way.
 
-python service.py ../digits/model 8501
-curl -d '{"image": [[[0, 0, 5, 13, 9, 1, 0, 0], ...]]}' http://127.0.0.1:8501
+uvicorn service:app
+curl -d '{"instances": ["A superb cast"]}' http://127.0.0.1:8000/ml/v1/models/sentiment:predict
 """
 
-import json
-import sys
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
-import tailrace
+from starlette.applications import Starlette
+from starlette.responses import PlainTextResponse
+from starlette.routing import Mount, Route
 
-MOST_BYTES = 1 << 20
+import tailrace.serving
 
-
-def make_server(source, port):
-    # Requests bring the parallelism, so a call keeps to its own thread.
-    model = tailrace.load(source, threads=1, limits=tailrace.Limits(max_bytes=256 << 20, max_seconds=5))
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            try:
-                size = int(self.headers.get("Content-Length", 0))
-                if not 0 < size <= MOST_BYTES:
-                    raise ValueError(f"the request must have 1 to {MOST_BYTES} bytes")
-                results = model.predict(json.loads(self.rfile.read(size)))
-                status, answer = HTTPStatus.OK, {key: array.tolist() for key, array in results.items()}
-            except (tailrace.TailraceError, ValueError) as error:
-                status, answer = HTTPStatus.BAD_REQUEST, {"error": str(error)}
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(answer, default=lambda text: text.decode(errors="replace")).encode())
-
-    return ThreadingHTTPServer(("127.0.0.1", port), Handler)
+EXAMPLES = Path(__file__).parents[1]
 
 
-if __name__ == "__main__":
-    make_server(sys.argv[1], int(sys.argv[2])).serve_forever()
+async def health(request):
+    return PlainTextResponse("ok")
+
+
+models = {"sentiment": EXAMPLES / "sentiment" / "model", "digits": EXAMPLES / "digits" / "model"}
+# Requests bring the parallelism, so a call keeps to its own thread.
+served = tailrace.serving.app(models, batching=True, timeout=5, max_request_bytes=1 << 20, threads=1)
+app = Starlette(routes=[Route("/health", health), Mount("/ml", served)])

@@ -1,4 +1,3 @@
-import json
 import os
 import runpy
 import shlex
@@ -6,15 +5,14 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tailrace
+from asgi import ask
+from graphs import Graph
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 IMAGES, LABELS = (EXAMPLES / "digits" / name for name in ("images.npy", "labels.npy"))
@@ -67,24 +65,35 @@ def test_the_cython_extension(tmp_path, monkeypatch, paths):
     assert (bags.row(matrix, 0), bags.row(matrix, 1).tolist()) == (None, [1, 2, 3])
 
 
+def cubed(op):
+    g = Graph()
+    node = g.Cube([1.0, 2.0])
+    return g.load(ops={"Cube": op}).execute({}, node).tolist()
+
+
+def test_an_op_in_cython(tmp_path, monkeypatch):
+    shutil.copy(EXAMPLES / "native_ops" / "cython_ops.pyx", tmp_path)
+    script = (EXAMPLES / "cython_host" / "setup.py").read_text()
+    (tmp_path / "setup.py").write_text(script.replace("bags", "cython_ops"))
+    run(sys.executable, "setup.py", "build_ext", "--inplace", cwd=tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    import cython_ops
+
+    assert cubed(cython_ops.CUBE) == [1, 8]
+
+
+def test_an_op_in_numba():
+    pytest.importorskip("numba")
+    assert cubed(runpy.run_path(EXAMPLES / "native_ops" / "numba_ops.py")["CUBE"]) == [1, 8]
+
+
 def test_the_web_service():
-    make_server = runpy.run_path(EXAMPLES / "web_service" / "service.py")["make_server"]
-
-    def post(body):
-        connection = HTTPConnection(*server.server_address, timeout=30)
-        connection.request("POST", "/", json.dumps(body))
-        with connection.getresponse() as response:
-            return response.status, json.load(response)
-
-    with make_server(EXAMPLES / "digits" / "model", 0) as server, ThreadPoolExecutor(4) as clients:
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            answers = list(clients.map(post, [{"image": [image]} for image in np.load(IMAGES).tolist()] * 3))
-            status, refusal = post({"image": [1]})
-        finally:
-            server.shutdown()
-    assert [answer["digit"][0] for _, answer in answers] == np.load(LABELS).tolist() * 3
+    app = runpy.run_path(EXAMPLES / "web_service" / "service.py")["app"]
+    status, answer = ask(app, "/ml/v1/models/digits:predict", {"instances": np.load(IMAGES).tolist()})
+    assert (status, [row["digit"] for row in answer["predictions"]]) == (200, np.load(LABELS).tolist())
+    status, refusal = ask(app, "/ml/v1/models/digits:predict", {"instances": [1]})
     assert status == 400 and "float32[?, 8, 8]" in refusal["error"]
+    assert ask(app, "/health") == (200, "ok")
 
 
 def test_the_frozen_app(tmp_path):

@@ -11,10 +11,10 @@ import sys
 from collections.abc import Sequence
 
 import tailrace
-from tailrace.cli import graph, inspect, profile, run
+from tailrace.cli import graph, inspect, profile, run, serve
 from tailrace.errors import TailraceError, printable
 
-COMMANDS = {"inspect": inspect, "run": run, "profile": profile, "graph": graph}
+COMMANDS = {"inspect": inspect, "run": run, "profile": profile, "graph": graph, "serve": serve}
 _INTERRUPTED = 130
 
 
