@@ -1,11 +1,12 @@
-"""Turn a race's JSON into the table and the chart of docs/performance.md. Needs `pip install matplotlib`.
+"""Turn the races' JSON into the tables and the chart of docs/performance.md. Needs `pip install matplotlib`.
 
-python bench/report.py one_thread.json two_threads.json docs/performance.svg
+python bench/report.py one.json two.json breadth.json int8.json docs/performance.svg
 """
 
 import json
 import sys
 from pathlib import Path
+from statistics import geometric_mean
 
 import matplotlib.pyplot as plt
 
@@ -15,6 +16,42 @@ PEERS = {"tensorflow": "TensorFlow", "onnxruntime": "ONNX Runtime", "litert": "L
 def ratio(case, measure="ms"):
     """Ours over the best peer's."""
     return case["tailrace"][measure] / min(case[peer][measure] for peer in PEERS if "ms" in case.get(peer, ()))
+
+
+def print_summary(one, two, breadth, int8):
+    def family(prefix):
+        return [case for name, case in one.items() if name.startswith(prefix) and name not in two]
+
+    convolutional = [one[name] for name in two]
+    rows = [
+        ("convolutional models", "Time of a call", convolutional, "ms"),
+        (None, "The same, on 2 threads", list(two.values()), "ms"),
+        (None, "Process start to first result", convolutional, "first_s"),
+        (None, "Peak memory", convolutional, "rss_mb"),
+        ("other published models", "Time of a call", family("zoo/"), "ms"),
+        ("serving workloads", "Time of a call", family("bench/"), "ms"),
+        ("cases of large models", "Time of a call", family("large/"), "ms"),
+        (None, "Peak memory", family("large/"), "rss_mb"),
+        ("of those in int8", "Time of a call, against ONNX Runtime's int8", list(int8.values()), "ms"),
+        ("workloads of all kinds", "Time of a call, against TensorFlow alone", list(breadth.values()), "ms"),
+    ]
+    print("| Cases | Measure | Geometric mean | Worst |\n|---|---|--:|--:|")
+    for title, label, cases, measure in rows:
+        ratios = [ratio(case, measure) for case in cases]
+        title = f"{len(cases)} {title}" if title else ""
+        print(f"| {title} | {label} | {geometric_mean(ratios):.2f} | {max(ratios):.2f} |")
+
+
+def print_int8(int8):
+    print("| Case | tailrace | Error | ONNX Runtime | Error | Ratio |\n|---" + "|--:" * 5 + "|")
+    for name, case in int8.items():
+        cells = [f"{case[each]['ms']:.4g} | {case[each]['error']:.3f}" for each in ("tailrace", "onnxruntime")]
+        print("|", " | ".join([name, *cells, f"{ratio(case):.2f}"]), "|")
+
+
+def print_breadth(breadth):
+    ranked = sorted(breadth, key=lambda name: ratio(breadth[name]))
+    print(", ".join(f"{name.partition('/')[2]} {ratio(breadth[name]):.2f}" for name in ranked))
 
 
 def print_table(one, two):
@@ -41,6 +78,12 @@ def draw(cases, path):
 
 
 if __name__ == "__main__":
-    one, two = (json.loads(Path(path).read_text("utf-8")) for path in sys.argv[1:3])
+    one, two, breadth, int8 = (json.loads(Path(path).read_text("utf-8")) for path in sys.argv[1:5])
+    print_summary(one, two, breadth, int8)
+    print()
     print_table(one, two)
-    draw(one, sys.argv[3])
+    print()
+    print_int8(int8)
+    print()
+    print_breadth(breadth)
+    draw(one, sys.argv[5])
