@@ -30,6 +30,7 @@ lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint $$(find pyx -name '*.pyx' -o -name '*.pxd')
+	$(BIN)/python scripts/check_gil.py
 	$(BIN)/clang-format --dry-run --Werror $$(find pyx examples bench -name '*.[ch]')
 	$(BIN)/mypy
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import tailrace
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "support"))
 from graphs import Graph
 from loops import counting, v1_branch, v1_loop
 

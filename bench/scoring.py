@@ -1,4 +1,4 @@
-"""Scores a CSV file with `tailrace run`, and with a script of pandas and TensorFlow. Times include each process's start.
+"""Scores a CSV file with `tailrace run`, and with a script of pandas and TensorFlow. Times include the start.
 
 python bench/scoring.py MODEL PYTHON_WITH_TENSORFLOW
 

@@ -2,7 +2,8 @@
 
 python bench/serving.py MODEL PYTHON_WITH_TENSORFLOW
 
-MODEL is a SavedModel whose inputs are columns of shape [?, 1]. The other Python also needs uvicorn, httptools and uvloop.
+MODEL is a SavedModel whose inputs are columns of shape [?, 1].
+The other Python also needs uvicorn, httptools and uvloop.
 All of it stays on the loopback address, and stops by itself. Linux only.
 """
 

@@ -43,6 +43,7 @@ cdef class Workspace:
     """What one call at a time needs beside a program: its memory."""
 
     cdef Arena arena
+    cdef readonly int64_t most_bytes  # that any of its calls held at a time
 
     def __cinit__(self):
         arena_init(&self.arena, 0)
@@ -281,6 +282,7 @@ cdef class Program:
         finally:
             set_kernel_watch(NULL)
             state.clear()
+            workspace.most_bytes = max(workspace.most_bytes, workspace.arena.peak)
             arena_trim(&workspace.arena)
             workspaces.append(workspace)
             self.idle_states.append(state)

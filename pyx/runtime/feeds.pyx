@@ -8,7 +8,10 @@ from tailrace._core.runtime.boundary cimport BORROW, copy_into, tensor_spec
 from tailrace._core.runtime.tensor cimport DEAD, MAX_RANK, Shape, Tensor
 from tailrace._core.runtime.watch cimport set_kernel_watch, watch_check
 
+from tailrace._core.runtime.lists import plain_array
+from tailrace.dtypes import STRING
 from tailrace.errors import InvalidArgumentError, out_of_memory
+from tailrace.feeds.texts import Texts
 
 cnp.import_array()
 
@@ -36,7 +39,9 @@ cdef class Feed:
 
     cdef bint fits(self, value):
         cdef int axis
-        if not cnp.PyArray_CheckExact(value) or <object>cnp.PyArray_DESCR(<cnp.ndarray>value) is not self.dtype:
+        if type(value) is Texts and self.dtype is STRING:
+            value = <cnp.ndarray?>value.spans
+        elif not cnp.PyArray_CheckExact(value) or <object>cnp.PyArray_DESCR(<cnp.ndarray>value) is not self.dtype:
             return False
         if self.shape.rank >= 0 and self.shape.rank != cnp.PyArray_NDIM(<cnp.ndarray>value):
             return False
@@ -46,6 +51,9 @@ cdef class Feed:
         return True
 
     cdef int load(self, CallState state, value) except -1:
+        if type(value) is list and self.dtype is not None:
+            array = plain_array(value, self.dtype)
+            value = value if array is None else array
         if not self.fits(value):
             set_kernel_watch(NULL)
             value = self.convert(value)

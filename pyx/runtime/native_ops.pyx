@@ -146,6 +146,11 @@ cdef int raise_kept(Running* running) except -1 with gil:
     raise error
 
 
+cdef int refuse_dtype(int index, int wanted, int made) except -1 with gil:
+    names = [dtype_name(numpy_dtype_of(dtype)) for dtype in (wanted, made)]
+    raise InvalidArgumentError(f"output {index} must be {names[0]}, but is {names[1]}")
+
+
 cdef int check_elements(Tensor* tensor) except -1 nogil:
     """Other kernels rely on these."""
     cdef const Span* spans = <Span*>tensor.data
@@ -227,9 +232,7 @@ cdef class NativeKernel(Kernel):
             if self.indices[slot] != index:
                 continue
             if self.dtypes[slot] and self.dtypes[slot] != dtype:
-                with gil:
-                    wanted, made = dtype_name(numpy_dtype_of(self.dtypes[slot])), dtype_name(numpy_dtype_of(dtype))
-                    raise InvalidArgumentError(f"output {index} must be {wanted}, but is {made}")
+                refuse_dtype(index, self.dtypes[slot], dtype)
             return slot
         if not 0 <= index < self.most_outputs:
             with gil:

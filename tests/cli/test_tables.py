@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import tailrace
 from table_models import example, tfrecord, write_table_model
 from tailrace.cli import main
 from tailrace.cli.tables import delimited
@@ -248,3 +249,21 @@ def test_a_terminal_gets_a_bar_and_no_control_characters():
     shown = os.read(ours, 1 << 16)
     os.close(ours), os.close(theirs)
     assert b"%|" in shown and rb"\x1b[2Jx" in shown and b"\x1b[2J" not in shown
+
+
+@pytest.mark.parametrize(("words", "sizes"), [((), {256, 512, 1024}), (("--batch-size", "200"), {200})])
+def test_a_light_model_gets_larger_batches_unless_their_size_is_given(run, monkeypatch, words, sizes):
+    seen = []
+
+    def identity(node):
+        seen.append(len(node.inputs[0]))
+        return node.inputs[0]
+
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 4096)
+    tailrace.register_op("Identity", identity)
+    try:
+        printed = run("rows.csv", "code\n" + "a\n" * 6000, "--signature", "text", *words)
+    finally:
+        tailrace.deregister_op("Identity")
+    assert cells(printed) == [["echo"]] + [["a"]] * 6000
+    assert sizes <= set(seen) and max(seen) == max(sizes)

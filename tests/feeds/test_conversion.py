@@ -192,3 +192,40 @@ tailrace.HashTable("int64", "float32").insert([1, 2], [1, None])
 assert not {"pandas", "pyarrow", "polars"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "string"])
+def test_lists_read_as_tuples_do(dtype):
+    """Lists have a quick way of their own."""
+    pool = [
+        0,
+        -1,
+        2**24 + 1,
+        2**31,
+        -(2**31),
+        BIG,
+        2**63,
+        0.1,
+        2.0,
+        1e39,
+        NAN,
+        np.inf,
+        True,
+        None,
+        "é",
+        b"\xff",
+        [],
+        [1],
+    ]
+
+    def outcome(value):
+        try:
+            array = fed(value, dtype)
+        except InvalidArgumentError as error:
+            return str(error).rpartition(": ")[2]
+        return array.shape, repr(array.tolist())
+
+    for first in pool:
+        for second in pool:
+            assert outcome([[first, second]]) == outcome(((first, second),))
+    assert outcome([[1, 2], [3]]) == "its lists differ in length"

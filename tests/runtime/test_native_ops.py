@@ -1,8 +1,5 @@
 import ctypes
 import pickle
-import shlex
-import subprocess
-import sysconfig
 import threading
 from pathlib import Path
 
@@ -10,20 +7,13 @@ import numpy as np
 import pytest
 
 import tailrace
+from compilers import compiled
 from graphs import Graph, strings
 from keras_files import KerasModel
 from loops import v1_loop
 from tailrace import InvalidArgumentError, LimitError, NativeOp
 
 ROOT = Path(__file__).parents[2]
-
-
-def compiled(source, folder, *flags):
-    compiler = shlex.split(sysconfig.get_config_var("CC"))
-    subprocess.run(
-        [*compiler, "-shared", "-fPIC", "-Wall", "-Werror", *flags, source, "-o", folder / "ops"], check=True
-    )
-    return folder / "ops"
 
 
 @pytest.fixture(scope="module")

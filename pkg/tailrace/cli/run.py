@@ -59,7 +59,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--keep", action="append", default=[], metavar="COLUMN", help="copy this column to the output; may repeat"
     )
-    group.add_argument("--batch-size", type=positive, metavar="N", help="default: 256, and 64 for JSON Lines")
+    group.add_argument(
+        "--batch-size",
+        type=positive,
+        metavar="N",
+        help="default: 64 for JSON Lines, or else 256, and more for a light model",
+    )
     group.add_argument("--format", choices=sorted({*FORMATS.values()}), help="of the input, if its name does not say")
     group.add_argument("--encoding", type=_encoding, metavar="NAME", help="of the input's text (default: UTF-8)")
     group.add_argument(
@@ -128,12 +133,15 @@ def _score(call: Call, source: Source, format: str, finish: Finish, arguments: a
     from tailrace.cli.tables.scoring import score
 
     fixed = {spec.shape[0] for spec in call.inputs.values() if spec.shape} - {None, 0}
-    size = arguments.batch_size or (fixed.pop() if len(fixed) == 1 else None) or (64 if format == "jsonl" else 256)
+    size = arguments.batch_size or (fixed.pop() if len(fixed) == 1 else None)
+    if format == "jsonl":
+        size = size or 64
+    job = Job(call, arguments.keep, size or 256, batches_may_grow=size is None)
     if arguments.destination is None:
         written: str | None = "csv" if format == "csv" else "jsonl"
     else:
         written = format_of(arguments.destination)
-    with closing(score(Job(call, arguments.keep, size), source, format, finish)) as parts:  # type: ignore[type-var]
+    with closing(score(job, source, format, finish)) as parts:  # type: ignore[type-var]
         _write_rows(parts, written, format == "jsonl" and not arguments.keep, arguments)
 
 

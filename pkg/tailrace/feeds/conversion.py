@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tailrace._core.runtime.lists import plain_array
 from tailrace.dtypes import STRING, Array, DType, TensorSpec
 from tailrace.errors import InvalidArgumentError, LimitError
 from tailrace.feeds.casting import cast, check_text, is_float
@@ -79,6 +80,8 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     """Raises one of `REFUSALS` for a value that the dtype cannot hold."""
     if type(value) is np.ndarray and _fits(value, dtype):
         return value
+    if type(value) is list and dtype is not None and (array := plain_array(value, dtype)) is not None:
+        return array
     if hasattr(type(value), "columns") and (names := column_names(value)):
         return as_matrix(value, names, dtype)
     if dtype is not None and dtype.names:

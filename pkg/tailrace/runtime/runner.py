@@ -94,6 +94,10 @@ class Runner:
             if plan.written:
                 self._plans.drop_outdated(plan.written)
 
+    def most_working_bytes(self) -> int:
+        """Of the calls so far."""
+        return max((workspace.most_bytes for workspace in self._workspaces), default=0)
+
     def prepare(self, key: Key) -> None:
         """Make a call's plan ahead of it."""
         with self.start_call(), self._lock:

@@ -31,6 +31,7 @@ cdef class PackedLayer(Kernel):
     cdef int64_t reshape(self, const Shape* source, Layer* layer, Shape* output) except -1 nogil
     cdef int fit_product(self, const Shape* source, Layer* layer, Shape* output) except -1 nogil
     cdef void* form(self, int64_t groups, int tile) except NULL nogil
+    cdef void* kept_form(self, int64_t groups, int tile) except NULL with gil
     cdef void use_form(self, Layer* layer, void* form) noexcept nogil
     cdef bint residual_fits(self, const Tensor* residual, const Shape* output) noexcept nogil
     cdef int multiply(

@@ -108,13 +108,15 @@ cdef class PackedLayer(Kernel):
         cdef void* form = <void*><size_t>tr_load(&self.last_form)
         if form != NULL and (<PackedWeights>form).groups == groups and (<PackedWeights>form).layer.tile == tile:
             return form
-        with gil:
-            if (groups, tile) not in self.forms:
-                self.forms.setdefault((groups, tile), <PackedWeights?>self.pack(groups, tile))
-            kept = self.forms[groups, tile]
-            form = <void*>kept
+        form = self.kept_form(groups, tile)
         tr_exchange(&self.last_form, <int64_t><size_t>form)
         return form
+
+    cdef void* kept_form(self, int64_t groups, int tile) except NULL with gil:
+        if (groups, tile) not in self.forms:
+            self.forms.setdefault((groups, tile), <PackedWeights?>self.pack(groups, tile))
+        kept = self.forms[groups, tile]
+        return <void*>kept
 
     cdef void use_form(self, Layer* layer, void* form) noexcept nogil:
         cdef const Layer* packed = &(<PackedWeights>form).layer

@@ -201,11 +201,13 @@ cdef class MakeAnonymous(Kernel):
 
     cdef int run(self, Call* call) except -1 nogil:
         cdef int64_t* handle = <int64_t*>new_scalar(call, 0, RESOURCE)
-        with gil:
-            table = self.make()
-            (<CallTables>(<StepCall*>call).tables).add(table)
-            handle[0] = table.handle
+        handle[0] = self.new_handle(call)
         return DONE
+
+    cdef int64_t new_handle(self, Call* call) except? -1 with gil:
+        table = self.make()
+        (<CallTables>(<StepCall*>call).tables).add(table)
+        return table.handle
 
 
 cdef class TableKernel(Kernel):

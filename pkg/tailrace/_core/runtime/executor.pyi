@@ -3,7 +3,7 @@
 from typing import Any
 
 class Workspace:
-    ...
+    most_bytes: int
 
 class Program:
     def __init__(self, steps: list[Any] | None, slot_count: int, constants: list[Any] | None, feeds: list[Any] | None, fetches: list[Any] | None, threads: int, limits: Any, environment: Any) -> None: ...

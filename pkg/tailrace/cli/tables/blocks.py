@@ -14,6 +14,7 @@ class Job(NamedTuple):
     call: Call
     keep: Sequence[str]
     batch_size: int
+    batches_may_grow: bool
 
 
 class Block(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailrace._core.kernels.parsing.records import record_ends
+from tailrace._core.kernels.parsing.records import count_lines, record_ends
 from tailrace.cli.tables.blocks import Block, Job, arrow, table_feeds
 from tailrace.cli.tables.cells import BadCellError, CellReader
 from tailrace.cli.tables.header import choose_columns, count_named, matrix_spec
@@ -96,7 +96,7 @@ def _chunks(source: Source) -> Iterator[bytes]:
             lines += chunk.count("\n", 0, error.start)
             raise InvalidArgumentError(f"{source.origin}, line {lines}, {source.encoding_advice}") from None
         yield data
-        lines, mark = lines + data.count(b"\n"), ""
+        lines, mark = lines + count_lines(data), ""
 
 
 def _record_blocks(source: Source, separator: str) -> Iterator[Records]:
@@ -110,7 +110,7 @@ def _record_blocks(source: Source, separator: str) -> Iterator[Records]:
             ends = ends[: np.searchsorted(ends, filled, "right") + 1]
             records, rest = Records(rest[: ends[-1]], ends, line), rest[ends[-1] :]
             yield records
-            line += records.text.count(b"\n")
+            line += count_lines(records.text)
         if len(rest) > LONGEST_RECORD:
             raise LimitError(f"{source.origin}, line {line}: a row has over {LONGEST_RECORD:,} bytes, or an open quote")
     if rest.strip(b"\n "):

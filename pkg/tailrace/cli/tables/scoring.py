@@ -19,6 +19,7 @@ from tailrace.feeds.rows import check_rows
 
 _READERS = {"csv": "delimited", "parquet": "parquet", "tfrecord": "examples", "jsonl": "lines"}
 _BLOCKS_AHEAD = 2
+_LIGHT_BYTES, _MOST_ROWS = 4 << 20, 4096
 
 Results = dict[str, Array]
 
@@ -94,6 +95,13 @@ def _score_block(job: Job, block: Block, origin: str) -> Iterator[Scored]:
         done += count
 
 
+def _grown(job: Job) -> Job:
+    """A call that needs so little memory is short, and its fixed cost shows."""
+    if job.batches_may_grow and job.call.runner.most_working_bytes() < _LIGHT_BYTES:
+        return job._replace(batch_size=min(2 * job.batch_size, _MOST_ROWS))
+    return job
+
+
 def score(job: Job, source: Source, format: str, finish: Callable[[Results], Results]) -> Iterator[Scored]:
     """The bar shows only on a terminal."""
     rows, by_bytes = 0, bool(source.size)
@@ -102,6 +110,7 @@ def score(job: Job, source: Source, format: str, finish: Callable[[Results], Res
         for block in blocks:
             for kept, results in _score_block(job, block, source.origin):
                 yield Scored(kept, finish(results))
+            job = _grown(job)
             rows += block.rows
             bar.update((block.position if by_bytes else rows) - bar.n)
     if not rows:

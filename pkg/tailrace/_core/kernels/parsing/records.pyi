@@ -2,4 +2,6 @@
 
 from typing import Any
 
+def count_lines(text: bytes) -> Any: ...
+
 def record_ends(text: bytes, separator: int) -> Any: ...
