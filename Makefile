@@ -51,10 +51,9 @@ test-checked: checked
 	$(SANITIZED) $(BIN)/python -m pytest -q --ignore tests/hosts
 
 fuzz: checked
-	$(SANITIZED) $(BIN)/python fuzz/fuzz.py files --cases "$(CONFORMANCE)" --seconds $(SECONDS)
-	$(SANITIZED) $(BIN)/python fuzz/fuzz.py keras --cases "$(CONFORMANCE)" --seconds $(SECONDS)
-	$(SANITIZED) $(BIN)/python fuzz/fuzz.py graphs --cases "$(CONFORMANCE)" --seconds $(SECONDS)
-	$(SANITIZED) $(BIN)/python fuzz/fuzz.py tokenizers --cases "$(CONFORMANCE)" --seconds $(SECONDS)
+	for target in files keras graphs tokenizers rows requests; do \
+	    $(SANITIZED) $(BIN)/python fuzz/fuzz.py $$target --cases "$(CONFORMANCE)" --seconds $(SECONDS) || exit 1; \
+	done
 
 test-sdist:
 	scripts/test_sdist.sh $(PYTHON)

@@ -1,4 +1,4 @@
-"""Mutates files and graphs, and reports whatever is not a result or a TailraceError.
+"""Mutates files, graphs and requests, and reports whatever is not a result or a TailraceError.
 
     make fuzz SECONDS=600                      # on the sanitized build
     python fuzz/fuzz.py graphs --only 12345    # one trial again
@@ -15,14 +15,23 @@ import traceback
 import warnings
 from pathlib import Path
 
+import calls
 import containers
 import files
 import nodes
+import rows
 import tokenizers
 
 import tailrace
 
-TARGETS = {"files": files, "graphs": nodes, "keras": containers, "tokenizers": tokenizers}
+TARGETS = {
+    "files": files,
+    "graphs": nodes,
+    "keras": containers,
+    "tokenizers": tokenizers,
+    "rows": rows,
+    "requests": calls,
+}
 PATIENCE = 60  # seconds for one trial
 
 

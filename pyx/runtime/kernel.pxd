@@ -49,7 +49,8 @@ cdef void* scratch(Call* call, int64_t count, int64_t item_bytes) except NULL no
 
 # Readers of int32 and int64 inputs. They refuse other dtypes; `what` names the input in the message.
 cdef int require_index_type(const Tensor* tensor, const char* what) except -1 nogil
-cdef int64_t read_int(const Tensor* tensor, const char* what) except? -1 nogil  # one element, of rank 0 or 1
+# One element, of rank 0 or 1. The value for an error is a rare one, since a caller that meets it takes the GIL.
+cdef int64_t read_int(const Tensor* tensor, const char* what) except? -0x7EADBEEF nogil
 cdef int read_dims(const Tensor* tensor, Shape* target, const char* what) except -1 nogil  # rank 0 or 1, any sign
 cdef const int64_t* read_ints(Call* call, const Tensor* tensor, const char* what) except NULL nogil  # any shape
 

@@ -99,7 +99,7 @@ cdef int require_index_type(const Tensor* tensor, const char* what) except -1 no
     return 0
 
 
-cdef int64_t read_int(const Tensor* tensor, const char* what) except? -1 nogil:
+cdef int64_t read_int(const Tensor* tensor, const char* what) except? -0x7EADBEEF nogil:
     require_index_type(tensor, what)
     if tensor.size != 1 or tensor.shape.rank > 1:
         fail_about(what, "must be a scalar", 0, 0)

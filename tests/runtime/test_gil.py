@@ -38,7 +38,7 @@ def test_layers_and_ops_in_c_do_not_take_it(tmp_path):
     y = g.Relu(g.Conv2D(y, np.ones((3, 3, 4, 8), np.float32), T="float32", **window), T="float32")
     y = g.DepthwiseConv2dNative(y, np.ones((3, 3, 8, 1), np.float32), T="float32", **window)
     y = g.MatMul(g.Reshape(y, np.int32([1, -1]), T="float32"), np.ones((512, 16), np.float32), T="float32")
-    y = g.Last(g.Softmax(y, T="float32"))
+    y = g.Last(g.Softmax(g.ConcatV2(y, y, -1, T="float32"), T="float32"))
     model = g.load(ops={"First": tailrace.NativeOp(library.first), "Last": tailrace.NativeOp(library.last)})
     feeds = {"x": np.ones((1, 8, 8, 4), np.float32)}
     stage.value = 2
@@ -50,4 +50,4 @@ def test_layers_and_ops_in_c_do_not_take_it(tmp_path):
         while stage.value == 0 and not call.done():
             time.sleep(0.001)
         assert library.hold()
-    assert call.result().tolist() == [[1 / 16] * 16]
+    assert call.result().tolist() == [[1 / 32] * 32]

@@ -168,7 +168,7 @@ cdef class Suppression(Kernel):
         return DONE
 
 
-cdef float read_threshold(const Tensor* tensor) except? -1 nogil:
+cdef float read_threshold(const Tensor* tensor) except? -12345 nogil:
     if tensor.dtype != FLOAT32 or tensor.shape.rank:
         fail("each threshold must be a float32 scalar")
     return (<float*>tensor.data)[0]

@@ -180,8 +180,8 @@ cdef class PackedLayer(Kernel):
         read_source(call, layer, &source, self.isa)
         if not layer.tile:
             return layer_run(call, layer, batch, &source, &target, residual)
-        cdef const char* left_out = winograd_run(call, layer, batch, &source, &target, residual)
-        if left_out == NULL:
+        cdef const char* left_out = NULL
+        if not winograd_run(call, layer, &left_out, batch, &source, &target, residual):
             return DONE
         cdef Layer plain = layer[0]
         self.use_form(&plain, self.form(1, 0))

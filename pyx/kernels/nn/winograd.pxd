@@ -15,11 +15,17 @@ cdef int64_t winograd_shape(Layer* layer, int64_t inputs, int64_t outputs) excep
 cdef void winograd_pack(
     Layer* layer, float* packed, const float* source, const float* scales, float* spare
 ) noexcept nogil
-# As layer_run, but it leaves out the tiles whose input is not finite. Gives NULL, or if there are any, a flag for each
-# tile. Then `winograd_mend` must follow, with the same layer packed the plain way.
-cdef const char* winograd_run(
-    Call* call, const Layer* layer, int64_t batch, const Image* source, const Image* target, const Image* residual
-) except? NULL nogil
+# As layer_run, but it leaves out the tiles whose input is not finite. It tells whether there are any, and then
+# `left_out` has a flag for each tile, and `winograd_mend` must follow, with the same layer packed the plain way.
+cdef int winograd_run(
+    Call* call,
+    const Layer* layer,
+    const char** left_out,
+    int64_t batch,
+    const Image* source,
+    const Image* target,
+    const Image* residual,
+) except -1 nogil
 cdef int winograd_mend(
     Call* call,
     const Layer* plain,

@@ -178,9 +178,15 @@ cdef void run_blocks(void* opaque, int64_t begin, int64_t end, int worker) noexc
             collect_tile(job, first + i, sums + i * job.floats)
 
 
-cdef const char* winograd_run(
-    Call* call, const Layer* layer, int64_t batch, const Image* source, const Image* target, const Image* residual
-) except? NULL nogil:
+cdef int winograd_run(
+    Call* call,
+    const Layer* layer,
+    const char** left_out,
+    int64_t batch,
+    const Image* source,
+    const Image* target,
+    const Image* residual,
+) except -1 nogil:
     cdef Job job
     job.layer = layer
     job.source = source
@@ -190,7 +196,7 @@ cdef const char* winograd_run(
     job.across = over(layer.window.width.output, layer.tile)
     job.tiles = batch * job.down * job.across
     if not job.tiles:
-        return NULL
+        return False
     call.flops += layer_flops(layer, batch)
     note_path(layer, PATH_WINOGRAD)
     plain_epilogue(call, &job.plain, max(layer.inputs, layer.outputs))
@@ -206,7 +212,8 @@ cdef const char* winograd_run(
     job.floats_each = checked_product(job.floats, over(job.tiles, job.blocks))
     job.memory = <float*>scratch(call, checked_product(job.floats_each, call.threads), sizeof(float))
     parallel_for(call.threads, job.blocks, weights * (job.tiles // job.blocks) // layer.kernels.lanes, run_blocks, &job)
-    return job.left_out if memchr(job.left_out, True, job.tiles) != NULL else NULL
+    left_out[0] = job.left_out
+    return memchr(job.left_out, True, job.tiles) != NULL
 
 
 cdef int64_t narrow_axis(Axis* axis, int64_t begin, int64_t end) noexcept nogil:

@@ -204,7 +204,7 @@ cdef class MakeAnonymous(Kernel):
         handle[0] = self.new_handle(call)
         return DONE
 
-    cdef int64_t new_handle(self, Call* call) except? -1 with gil:
+    cdef int64_t new_handle(self, Call* call) except -1 with gil:
         table = self.make()
         (<CallTables>(<StepCall*>call).tables).add(table)
         return table.handle
