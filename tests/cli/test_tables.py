@@ -267,3 +267,18 @@ def test_a_light_model_gets_larger_batches_unless_their_size_is_given(run, monke
         tailrace.deregister_op("Identity")
     assert cells(printed) == [["echo"]] + [["a"]] * 6000
     assert sizes <= set(seen) and max(seen) == max(sizes)
+
+
+@pytest.mark.usefixtures("blocks")
+def test_a_space_after_each_separator_is_no_part_of_a_cell(run):
+    header = "age, code, count\n"
+    assert cells(run("rows.csv", header + "1, 007, 2\n"))[1] == ["007", "1", "2", "4"]
+    assert "line 3: in ' \"b\"', a space" in run("rows.csv", header + '1, a, 2\n1, "b", 2\n', status=1)
+    assert cells(run("rows.csv", "age,code,count\n1, 007,2\n"))[1][0] == " 007"
+
+
+@pytest.mark.usefixtures("blocks")
+def test_a_spreadsheets_empty_rows_at_the_end_change_nothing(run):
+    assert cells(run("rows.csv", CLEAN + ",,,\n,,,\n", "--keep", "id")) == SCORED
+    printed = run("rows.csv", "id,age\n1,2\n,\n3,\n,\n", "--signature", "number")
+    assert cells(printed) == [["scaled"], ["4"], ["nan"], ["nan"]]

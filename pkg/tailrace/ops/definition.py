@@ -32,7 +32,6 @@ from tailrace.dtypes import CODES
 from tailrace.errors import LimitError, ModelFormatError
 from tailrace.ops.index import MODULES
 
-SUPPLIED = ("node_name", "environment")
 _MOST_OUTPUTS = 1 << 20
 _MODULE_OF = {name: module for module, names in MODULES.items() for name in names.split()}
 _REQUIRED = object()

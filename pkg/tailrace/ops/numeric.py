@@ -60,8 +60,3 @@ def axis_index(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise InvalidArgumentError(f"the axis {axis} is out of range for {rank} dimensions")
     return axis % rank
-
-
-def each_float(function: Callable[[float], float]) -> Callable[[Array], Array]:
-    """For the functions that Python has and NumPy lacks."""
-    return lambda x: np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)

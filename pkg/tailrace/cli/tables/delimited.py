@@ -100,12 +100,12 @@ def _chunks(source: Source) -> Iterator[bytes]:
 
 
 def _record_blocks(source: Source, separator: str) -> Iterator[Records]:
-    """Blank lines wait for what follows them, so those at the end are never given."""
-    rest, line = b"", 1
+    """Blank rows wait for what follows them, so those at the end are never given. A spreadsheet's have separators."""
+    rest, line, blanks = b"", 1, f"\n {separator}".encode()
     for chunk in chain(_chunks(source), [b"\n"]):
         rest += chunk
         ends = record_ends(rest, ord(separator))
-        filled = len(rest[: ends[-1]].rstrip(b"\n ")) if len(ends) else 0
+        filled = len(rest[: ends[-1]].rstrip(blanks)) if len(ends) else 0
         if filled:
             ends = ends[: np.searchsorted(ends, filled, "right") + 1]
             records, rest = Records(rest[: ends[-1]], ends, line), rest[ends[-1] :]
@@ -113,7 +113,7 @@ def _record_blocks(source: Source, separator: str) -> Iterator[Records]:
             line += count_lines(records.text)
         if len(rest) > LONGEST_RECORD:
             raise LimitError(f"{source.origin}, line {line}: a row has over {LONGEST_RECORD:,} bytes, or an open quote")
-    if rest.strip(b"\n "):
+    if rest.strip(blanks):
         line += len(rest) - len(rest.lstrip(b"\n"))
         raise InvalidArgumentError(f"{source.origin}, line {line}: a quote is opened and never closed")
 
@@ -151,6 +151,20 @@ def _parse(records: Records, separator: str, width: int, positions: set[int]) ->
         raise BadCellError(row.number - 1, cause) from None
 
 
+def _is_spaced(header: list[str]) -> bool:
+    return len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+
+
+def _unspaced(texts: Any) -> Any:
+    """For a file with a space after each separator, which is no part of the cell."""
+    compute = arrow("compute")
+    for column in texts.columns:
+        row = compute.index(compute.starts_with(column, ' "'), True).as_py()
+        if row >= 0:
+            raise BadCellError(row, f"in {column[row].as_py()[:80]!r}, a space stands before the quote")
+    return arrow().table([compute.ascii_ltrim(column, " ") for column in texts.columns], texts.column_names)
+
+
 def read_blocks(job: Job, source: Source) -> Iterator[Block]:
     separator = _find_separator(job, source)
     blocks = _record_blocks(source, separator)
@@ -164,6 +178,7 @@ def read_blocks(job: Job, source: Source) -> Iterator[Block]:
             continue
         try:
             texts = _parse(records, separator, len(header), positions)
+            texts = _unspaced(texts) if _is_spaced(header) else texts
             fed = {name: cells.read(texts[str(at)], header[at], spec) for name, (at, spec) in columns.fed.items()}
         except BadCellError as error:
             raise InvalidArgumentError(f"{source.origin}, {records.place(error.row)}: {error.cause}") from None
