@@ -57,6 +57,8 @@ MACROS = [
     ("NPY_TARGET_VERSION", "NPY_1_23_API_VERSION"),  # NumPy 2.2 and older would hide PyDataMem_SetHandler
     ("NPY_NO_DEPRECATED_API", "NPY_1_23_API_VERSION"),
     ("CYTHON_CLINE_IN_TRACEBACK", "0"),
+    # These inline shortcuts for Python objects cost a twentieth of the library's size, and no kernel runs them.
+    *((f"CYTHON_{name}", "0") for name in ("USE_DICT_VERSIONS", "USE_PYLONG_INTERNALS", "UNPACK_METHODS")),
 ]
 
 

@@ -39,7 +39,7 @@ def read_seeds(folder):
     seeds = []
     for case, path in found:
         run = case["runs"][0]
-        if "error" not in run and "load" not in case:
+        if "feeds" in run and "error" not in run and "load" not in case:
             feeds = {name: cases.decode(tensor) for name, tensor in run["feeds"].items()}
             seed = (case["id"], cases.locate(case["model"], path), feeds, None if run.get("call") else [*run["expect"]])
             seeds += [seed] * (1 if case["id"].startswith("ops") else 8)

@@ -21,4 +21,5 @@ venv/bin/tailrace inspect digits/model | grep 'tfjs-graph-model'
 venv/bin/tailrace graph digits/model -o graph.html
 test -f "$(venv/bin/python -c 'import tailrace; print(tailrace.get_include())')/tailrace/_core/table.pxd"
 venv/bin/python -c 'import pathlib, tailrace
-print(sum(p.stat().st_size for p in pathlib.Path(tailrace.__file__).parent.rglob("*")) / 1e6, "MB installed")'
+files = [path for path in pathlib.Path(tailrace.__file__).parent.rglob("*") if path.is_file()]
+print(sum(path.stat().st_size for path in files) / 1e6, "MB installed, with bytecode")'

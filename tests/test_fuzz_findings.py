@@ -6,6 +6,8 @@ import pytest
 import tailrace
 from checkpoint_files import node
 from graphs import Graph, strings
+from tailrace.dtypes import TensorSpec
+from tailrace.feeds.groups import find_groups
 
 
 def test_a_placeholder_whose_shape_is_text():
@@ -48,3 +50,8 @@ def test_strings_that_ops_make_count_against_the_limit(build):
 def test_a_bad_escape_where_warnings_are_errors():
     with pytest.raises(tailrace.ModelFormatError, match="escape"):
         tailrace.load({"g.pbtxt": node("a\\-b", "NoOp").encode()})
+
+
+@pytest.mark.parametrize("key", ["0", "indices"])
+def test_an_input_that_is_named_like_a_part_of_a_composite(key):
+    assert find_groups({key: TensorSpec(np.dtype("int64"), (None,))}) == {}

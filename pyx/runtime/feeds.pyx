@@ -39,9 +39,12 @@ cdef class Feed:
 
     cdef bint fits(self, value):
         cdef int axis
-        if type(value) is Texts and self.dtype is STRING:
+        if cnp.PyArray_CheckExact(value):
+            if <object>cnp.PyArray_DESCR(<cnp.ndarray>value) is not self.dtype:
+                return False
+        elif type(value) is Texts and self.dtype is STRING:
             value = <cnp.ndarray?>value.spans
-        elif not cnp.PyArray_CheckExact(value) or <object>cnp.PyArray_DESCR(<cnp.ndarray>value) is not self.dtype:
+        else:
             return False
         if self.shape.rank >= 0 and self.shape.rank != cnp.PyArray_NDIM(<cnp.ndarray>value):
             return False

@@ -133,7 +133,9 @@ cdef int on_fail(TrCall* call, const char* message) noexcept with gil:
 
 
 cdef const TrTensor* on_attr(TrCall* call, const char* name) noexcept nogil:
-    return NULL if name == NULL else (<NativeKernel>(<Running*>call).kernel).find_attr(name)
+    if name == NULL:
+        return NULL
+    return (<NativeKernel>(<Running*>call).kernel).find_attr(name)
 
 
 cdef int on_should_stop(TrCall* call) noexcept nogil:

@@ -54,9 +54,9 @@ def _sparse(parts: Sequence[TensorSpec], is_stated: bool) -> SparseSpec | None:
 
 
 def _ragged(parts: Sequence[TensorSpec]) -> RaggedSpec | None:
-    values, *others = parts
-    splits = list(takewhile(lambda each: _is_index(each, 1), others))
-    if not splits or values.shape == ():
+    splits = list(takewhile(lambda each: _is_index(each, 1), parts[1:]))
+    if not splits or parts[0].shape == ():
         return None
+    values = parts[0]
     shape = None if values.shape is None else (*[None] * (len(splits) + 1), *values.shape[1:])
     return RaggedSpec(values.dtype, shape, len(splits), splits[0].dtype)
