@@ -18,10 +18,11 @@ if [ ! -d "$work/site" ]; then
     version=$(readlink "$root/usr/bin/python3" | sed 's/python//')
     "$python" -m pip install --quiet --disable-pip-version-check --target "$work/site" --only-binary :all: \
         --python-version "$version" --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-        numpy protobuf google-re2 google-crc32c ml-dtypes pytest setuptools Cython
+        numpy protobuf google-re2 google-crc32c ml-dtypes scipy pytest setuptools Cython
 fi
 
-arm_python() { qemu-aarch64 -L "$root" "$root/usr/bin/python3" "$@"; }
+# QEMU's default processor has extensions that are slow to emulate, and on which NumPy's matmul warns for no reason.
+arm_python() { qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3" "$@"; }
 headers=$(echo "$root"/usr/include/python3.*)
 PYTHONPATH=$work/site CC=aarch64-linux-gnu-gcc CFLAGS="-I$headers -idirafter $root/usr/include" \
     arm_python setup.py --quiet build --build-base "$work" --build-lib "$work/lib"
