@@ -215,6 +215,7 @@ def test_a_call_is_stopped_by_its_deadline_or_when_its_client_leaves(status):
 
 def test_metrics_and_logs_keep_a_clients_text_as_text(folder, caplog):
     served = app({"m": folder})
+    caplog.clear()
     with caplog.at_level(logging.INFO, "tailrace.serving"):
         ask(served, PREDICT, {"instances": [ROW]})
         ask(served, "/v1/models/a\n\x1b[2J:predict", {})
