@@ -23,10 +23,10 @@ def depthwise(g, x, size):
 
 LAYERS = {
     "product": (lambda g: g.MatMul("x", ones(2048, 2048), T="float32"), (4096, 2048)),
-    "convolution": (lambda g: conv(g, "x", ones(41, 41, 16, 16)), (1, 512, 512, 16)),
-    "depthwise": (lambda g: depthwise(g, "x", 101), (1, 512, 512, 16)),
+    "convolution": (lambda g: conv(g, "x", ones(21, 21, 16, 16)), (1, 2048, 128, 16)),
+    "depthwise": (lambda g: depthwise(g, "x", 101), (1, 2048, 128, 16)),
     "Winograd": (lambda g: conv(g, "x", ones(3, 3, 512, 512)), (1, 128, 128, 512)),
-    "chain": (lambda g: conv(g, depthwise(g, "x", 101), ones(1, 1, 16, 16)), (1, 512, 512, 16)),
+    "chain": (lambda g: conv(g, depthwise(g, "x", 101), ones(1, 1, 16, 16)), (1, 2048, 128, 16)),
 }
 
 
