@@ -23,7 +23,7 @@ demo: build
 	$(BIN)/python examples/digits/demo.py
 
 test: build $(VENV)/.extra-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto
 
 # cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/.extra-lint
@@ -48,7 +48,7 @@ checked: $(VENV)/.extra-test
 	TAILRACE_CHECKED=1 $(BIN)/python setup.py --quiet build --build-base build/checked --build-lib build/checked/lib
 
 test-checked: checked
-	$(SANITIZED) $(BIN)/python -m pytest -q --ignore tests/hosts
+	$(SANITIZED) $(BIN)/python -m pytest -q -n auto --ignore tests/hosts
 
 fuzz: checked
 	for target in files keras graphs tokenizers rows requests; do \
