@@ -29,5 +29,7 @@ PYTHONPATH=$work/site CC=aarch64-linux-gnu-gcc CFLAGS="-I$headers -idirafter $ro
 
 export PYTHONPATH=$work/lib:$work/site
 arm_python -c 'from tailrace._core.runtime.cpu import available_instruction_sets as sets; assert "neon" in sets()'
-arm_python -m pytest -q -p no:cacheprovider -k 'not generic' \
-    tests/ops/{array,math,nn} tests/ops/image/test_resize.py tests/graph/test_fusion.py
+run_tests() { arm_python -m pytest -q -p no:cacheprovider -k 'not generic' "$@"; }
+run_tests tests/ops/nn &
+run_tests tests/ops/{array,math} tests/ops/image/test_resize.py tests/graph/test_fusion.py
+wait $!

@@ -6,6 +6,7 @@ import pytest
 import tailrace
 from checkpoint_files import node
 from graphs import Graph, strings
+from keras_files import KerasModel
 from tailrace.dtypes import TensorSpec
 from tailrace.feeds.groups import find_groups
 
@@ -55,3 +56,12 @@ def test_a_bad_escape_where_warnings_are_errors():
 @pytest.mark.parametrize("key", ["0", "indices"])
 def test_an_input_that_is_named_like_a_part_of_a_composite(key):
     assert find_groups({key: TensorSpec(np.dtype("int64"), (None,))}) == {}
+
+
+def test_an_hdf5_heap_whose_free_space_has_no_size():
+    keras = KerasModel()
+    data = bytearray(keras.h5(keras.add("ReLU", keras.input("x", [None, 2]))))
+    first_item = data.index(b"GCOL") + 16
+    data[first_item : first_item + 16] = bytes(16)
+    with pytest.raises(tailrace.ModelFormatError, match=r"damaged.*heap"):
+        tailrace.load(bytes(data))

@@ -12,6 +12,7 @@ from tailrace.errors import LimitError, ModelFormatError
 from tailrace.extras import require
 from tailrace.formats.files import ModelFiles
 from tailrace.formats.foreign import HDF5, refuse_unparsed, starts_like
+from tailrace.formats.keras.heaps import CheckedFile
 
 _BUILT_IN_FILTERS = (1, 2, 3, 32000)  # gzip, shuffle, fletcher32 and lzf
 _BEST_COMPRESSION = 1100  # gzip's is 1032 to 1
@@ -142,7 +143,7 @@ def opened(files: ModelFiles, name: str) -> Iterator[Hdf5File]:
     h5py = require("h5py", "keras", origin)
     with files.open(name) as file:
         try:
-            with h5py.File(file, "r") as root:
+            with h5py.File(CheckedFile(file, files.size(name)), "r") as root:
                 yield Hdf5File(h5py, root, origin, files.size(name))
         except MemoryError:
             raise LimitError(f"{origin} holds more than fits in memory") from None
