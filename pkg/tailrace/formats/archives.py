@@ -69,7 +69,7 @@ class _Headers:
 
     def read(self, count: int) -> Any:
         self._left -= count
-        if not 0 <= count <= _PIECE or self._left < 0:
+        if not 0 <= count < _PIECE or self._left < 0:  # newer Pythons read a long one in pieces of just that size
             raise ValueError("its headers are too long")
         return self._stream.read(count)
 
