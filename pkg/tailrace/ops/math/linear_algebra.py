@@ -68,6 +68,7 @@ def solve(x: Array, right: Array, *, adjoint: bool = False) -> Array:
 
 def _solve_upper(a: Array, b: Array) -> Array:
     """LAPACK refuses a zero on the diagonal, and spreads a NaN to all rows. Substitution does neither."""
+    b = b.reshape((1,) * (a.ndim - b.ndim) + b.shape)  # NumPy 1 would take it for a batch of vectors
     if a.diagonal(0, -2, -1).all() and np.isfinite(x := np.linalg.solve(a, b)).all():
         return x
     x = np.empty((*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]), b.dtype)

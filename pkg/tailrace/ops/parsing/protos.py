@@ -59,6 +59,16 @@ def _find_type(source: str, name: str) -> Any:
     return pool.FindMessageTypeByName(name)
 
 
+def _is_packed(field: Any) -> bool:
+    if hasattr(field, "is_packed"):
+        return bool(field.is_packed)
+    options = field.GetOptions()  # of protobuf 4
+    if options.HasField("packed"):
+        return bool(options.packed)
+    is_number = field.cpp_type not in (field.CPPTYPE_STRING, field.CPPTYPE_MESSAGE)
+    return is_number and field.label == field.LABEL_REPEATED and field.file.syntax == "proto3"
+
+
 @lru_cache(maxsize=16)
 def _schema(source: str, name: str, field_names: tuple[str, ...]) -> _Schema:
     from google.protobuf import descriptor_pb2, descriptor_pool, message
@@ -75,7 +85,7 @@ def _schema(source: str, name: str, field_names: tuple[str, ...]) -> _Schema:
         for index, field in enumerate(fields):
             kind = _STAND_INS.get(field.type, field.type)
             added = flat.field.add(name=f"f{index}", number=field.number, type=kind, label=field.LABEL_REPEATED)
-            added.options.packed = field.is_packed
+            added.options.packed = _is_packed(field)
         pool.AddSerializedFile(file.SerializeToString())
     except (KeyError, TypeError, message.DecodeError) as error:
         raise InvalidArgumentError(
