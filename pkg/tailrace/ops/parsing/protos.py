@@ -65,7 +65,7 @@ def _is_packed(field: Any) -> bool:
     options = field.GetOptions()  # of protobuf 4
     if options.HasField("packed"):
         return bool(options.packed)
-    is_number = field.cpp_type not in (field.CPPTYPE_STRING, field.CPPTYPE_MESSAGE)
+    is_number = field.type not in (field.TYPE_STRING, field.TYPE_BYTES, field.TYPE_MESSAGE, field.TYPE_GROUP)
     return is_number and field.label == field.LABEL_REPEATED and field.file.syntax == "proto3"
 
 
