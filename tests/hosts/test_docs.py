@@ -34,7 +34,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             assert shell(command) == printed
         elif language == "sh":
             for command in re.findall(r"^(?:echo .*\| )?tailrace .*", code, re.MULTILINE):
-                assert shell(command) or " -o " in command
+                assert shell(command)
 
 
 @each_page
